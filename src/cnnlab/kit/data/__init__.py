@@ -1,0 +1,1 @@
+"""The image data sets: one cache on disk, tensors in memory, and augmentation by the batch."""
