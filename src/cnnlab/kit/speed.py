@@ -1,6 +1,8 @@
 """Choosing a device, and running a model faster on it without changing the model's code."""
 
 import copy
+import ctypes
+import platform
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from torch.overrides import TorchFunctionMode
 
 Model = TypeVar("Model", bound=nn.Module)
 TRIAL_IMAGES = 4
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for two settings of malloc
 
 
 def pick_device() -> torch.device:
@@ -53,6 +56,8 @@ def accelerate(model: Model, example_batch: Tensor) -> Model:
     """
     device = _device_of(model, example_batch)
     bf16 = has_fast_bf16(device)
+    if device.type == "cpu":
+        _reuse_freed_memory()
     if bf16 or device.type == "cpu":  # on a GPU, channels-last pays only in half precision
         use_channels_last(model, example_batch)
     if bf16 and isinstance(model.forward, _FastForward):
@@ -99,6 +104,14 @@ class _FastForward:
         if not isinstance(output, Tensor):
             return output
         return (output.float() if output.dtype == torch.bfloat16 else output).contiguous()
+
+
+def _reuse_freed_memory() -> None:
+    """Stop glibc from returning each step's feature maps to the system, only to fault them in."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 64 * 2**20)
+        libc.mallopt(M_TRIM_THRESHOLD, 512 * 2**20)
 
 
 def _device_of(model: nn.Module, example_batch: Tensor) -> torch.device:
