@@ -1,0 +1,1 @@
+"""Hidden checks: one module for each assignment, and `shared` for those that several need."""

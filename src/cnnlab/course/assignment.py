@@ -1,0 +1,124 @@
+"""An assignment as its source notebook defines it: cells, answers and questions."""
+
+import json
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from cnnlab.kit.errors import UserError
+
+Role = Literal["text", "provided", "answer", "test", "written"]
+
+NOTEBOOK_ONLY = "notebook-only"  # the tag of provided cells that the grader never runs
+
+
+def _region(name: str) -> re.Pattern[str]:
+    """nbgrader's marked regions: group 1 is the indent, group 2 the lines between the marks."""
+    return re.compile(rf"^([ \t]*).*BEGIN {name}.*\n((?:.*\n)*?).*END {name}.*$\n?", re.MULTILINE)
+
+
+SOLUTION, HIDDEN_TESTS, MARK_SCHEME = map(_region, ["SOLUTION", "HIDDEN TESTS", "MARK SCHEME"])
+
+
+@dataclass(frozen=True)
+class Cell:
+    id: str
+    role: Role
+    grade_id: str
+    points: float
+    source: str
+    notebook_only: bool
+
+    @classmethod
+    def of(cls, cell: dict[str, Any]) -> "Cell":
+        metadata = cell.get("metadata", {})
+        marks = metadata.get("nbgrader", {})
+        role: Role
+        if marks.get("task") or (marks.get("solution") and marks.get("grade")):
+            role = "written"
+        elif cell["cell_type"] != "code":
+            role = "text"
+        else:
+            role = (
+                "answer" if marks.get("solution") else "test" if marks.get("grade") else "provided"
+            )
+        return cls(
+            id=cell.get("id", ""),
+            role=role,
+            grade_id=marks.get("grade_id", ""),
+            points=float(marks.get("points", 0)) if role in ("test", "written") else 0.0,
+            source="".join(cell["source"]),
+            notebook_only=NOTEBOOK_ONLY in metadata.get("tags", []),
+        )
+
+    @cached_property
+    def solved(self) -> str:
+        """The cell as a student with full marks would leave it."""
+        public = MARK_SCHEME.sub("", HIDDEN_TESTS.sub("", self.source))
+        return SOLUTION.sub(r"\2", public).rstrip("\n")
+
+    @cached_property
+    def mark_scheme(self) -> str:
+        return "\n".join(match[2].strip() for match in MARK_SCHEME.finditer(self.source))
+
+
+@dataclass(frozen=True)
+class Question:
+    """A cell with points. `answers` are the answer cells that lead up to a test cell."""
+
+    id: str
+    points: float
+    manual: bool
+    section: str
+    answers: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Assignment:
+    id: str
+    notebook: dict[str, Any]
+
+    @classmethod
+    def read(cls, path: Path) -> "Assignment":
+        try:
+            return cls(path.stem, json.loads(path.read_bytes()))
+        except ValueError as error:
+            raise UserError(f"{path} is not a notebook: {error}") from error
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        return [Cell.of(cell) for cell in self.notebook["cells"]]
+
+    @cached_property
+    def title(self) -> str:
+        headings = [h for cell in self.cells for h in _headings(cell)]
+        return headings[0] if headings else self.id
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        questions, section = [], self.title
+        answers: list[str] = []
+        tested = False
+        for cell in self.cells:
+            section = [section, *_headings(cell)][-1]
+            if cell.role == "answer":
+                answers, tested = [*([] if tested else answers), cell.grade_id], False
+            elif cell.role == "test":
+                tested = True
+                questions.append(Question(cell.grade_id, cell.points, False, section, (*answers,)))
+            elif cell.role == "written":
+                questions.append(Question(cell.grade_id, cell.points, True, section, ()))
+        return questions
+
+    @property
+    def autograded(self) -> list[Question]:
+        return [question for question in self.questions if not question.manual]
+
+
+def _headings(cell: Cell) -> list[str]:
+    if cell.role != "text":
+        return []
+    prose = re.sub(r"```.*?```", "", cell.source, flags=re.DOTALL)
+    return re.findall(r"^#+ +(.+?)\s*$", prose, re.MULTILINE)

@@ -1,0 +1,106 @@
+"""Where everything is in a course folder."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock
+
+from cnnlab.course import settings
+from cnnlab.course.assignment import Assignment
+from cnnlab.kit.errors import UserError
+
+TEACHING_ORDER = (
+    "conv_arithmetic",
+    "fashion_lesson",
+    "mnist_pipeline",
+    "cifar10_cnn",
+    "cifar10_tuning",
+    "shapes_mock",
+)
+
+
+@dataclass(frozen=True)
+class Course:
+    root: Path
+
+    @classmethod
+    def here(cls) -> "Course":
+        """The course in the current folder."""
+        if not Path(settings.FILE_NAME).is_file():
+            raise UserError(
+                f"This is not a course folder: it has no {settings.FILE_NAME}. "
+                "Change into one, or start one with `cnnlab init DIR`."
+            )
+        return cls(Path.cwd())
+
+    @cached_property
+    def settings(self) -> settings.Settings:
+        return settings.read_settings(self.root / settings.FILE_NAME)
+
+    @property
+    def private(self) -> Path:
+        """The secret, locks and caches."""
+        folder = self.root / ".cnnlab"
+        folder.mkdir(mode=0o700, exist_ok=True)
+        return folder
+
+    @cached_property
+    def secret(self) -> str:
+        """Varies the hidden checks' inputs from course to course. Made on first use."""
+        path = self.private / "secret"
+        with FileLock(self.private / "secret.lock"):
+            if not path.is_file() or not path.stat().st_size:
+                path.write_text(secrets.token_hex(32))
+                path.chmod(0o600)
+            return path.read_text().strip()
+
+    @cached_property
+    def writer_lock(self) -> FileLock:
+        """Held by whoever writes results, submissions or the gradebook."""
+        return FileLock(self.private / "writer.lock")
+
+    def assignment_ids(self) -> list[str]:
+        found = {
+            notebook.stem
+            for notebook in self.root.glob("source/*/*.ipynb")
+            if notebook.stem == notebook.parent.name
+        }
+        return [name for name in TEACHING_ORDER if name in found] + sorted(
+            found.difference(TEACHING_ORDER)
+        )
+
+    def assignment(self, assignment: str) -> Assignment:
+        if assignment not in (known := self.assignment_ids()):
+            raise UserError(
+                f"There is no assignment {assignment!r}. Choose from: {', '.join(known)}."
+            )
+        return Assignment.read(self.source(assignment) / f"{assignment}.ipynb")
+
+    def students(self, assignment: str) -> list[str]:
+        """Those who have a folder for this assignment in submitted/."""
+        folders = (self.root / "submitted").glob("*")
+        return sorted(f.name for f in folders if os.path.lexists(f / assignment))
+
+    def source(self, assignment: str) -> Path:
+        return self.root / "source" / assignment
+
+    def release(self, assignment: str) -> Path:
+        return self.root / "release" / assignment
+
+    def solution(self, assignment: str) -> Path:
+        return self.root / "solutions" / assignment
+
+    def handout(self, assignment: str) -> Path:
+        return self.root / "handouts" / f"{assignment}.zip"
+
+    def submitted(self, student: str, assignment: str) -> Path:
+        return self.root / "submitted" / student / assignment
+
+    def autograded(self, student: str, assignment: str) -> Path:
+        return self.root / "autograded" / student / assignment
+
+    def feedback(self, student: str, assignment: str) -> Path:
+        return self.root / "feedback" / student / assignment

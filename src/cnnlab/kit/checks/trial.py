@@ -1,0 +1,142 @@
+"""One check of one student's work: it runs probes, and collects what they cost."""
+
+import inspect
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, TypeVar
+
+Probe = Callable[..., Any]
+Verdict = TypeVar("Verdict", bound=Callable[..., None])
+
+
+class CheckFailed(Exception):
+    """The work is wrong. The message is for the student."""
+
+
+class ProbeFailed(CheckFailed):
+    """The student's code gave no result. `kind` is an exception's name, or a limit's."""
+
+    def __init__(self, message: str, kind: str) -> None:
+        super().__init__(message)
+        self.kind = kind
+
+
+@dataclass(frozen=True)
+class Answer:
+    """A probe input that stands for whatever the notebook calls `name`."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Request:
+    """A probe and its arguments, each a value or an `Answer`."""
+
+    probe: Probe
+    arguments: Mapping[str, Any]
+    seed: int
+
+    @classmethod
+    def of(cls, probe: Probe, inputs: Mapping[str, Any], seed: int) -> "Request":
+        from_notebook = {
+            name: Answer(name)
+            for name, parameter in inspect.signature(probe).parameters.items()
+            if parameter.default is parameter.empty and parameter.kind != parameter.VAR_KEYWORD
+        }
+        return cls(probe, from_notebook | dict(inputs), seed)
+
+    @property
+    def names(self) -> list[str]:
+        return [value.name for value in self.arguments.values() if isinstance(value, Answer)]
+
+
+@dataclass
+class Trial:
+    """What a check works with. It starts at full marks, and each mistake has a cost."""
+
+    runner: Callable[[Request], Any]
+    rng: random.Random
+    probe_seed: int
+    lost: float = field(default=0.0, init=False)
+    messages: list[str] = field(default_factory=list, init=False)
+
+    def run(self, probe: Probe, /, **inputs: Any) -> Any:
+        """Run `probe` beside the student's code, and return its result as plain data.
+
+        Each parameter of the probe that `inputs` does not fill is looked up in the notebook.
+        """
+        return self.runner(Request.of(probe, inputs, self.probe_seed))
+
+    def value(self, name: str) -> Any:
+        """The value of a constant in the notebook."""
+        return self.run(_itself, value=Answer(name))
+
+    def call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        """What the notebook's function `name` returns for these arguments."""
+        return self.run(_call_each, function=Answer(name), calls=[(args, kwargs)])[0]
+
+    def call_each(self, name: str, cases: Iterable[Sequence[Any]]) -> list[Any]:
+        """What the notebook's function `name` returns for each tuple of arguments."""
+        calls: list[Any] = [(case, {}) for case in cases]
+        results = self.run(_call_each, function=Answer(name), calls=calls)
+        self.require(isinstance(results, list) and len(results) == len(calls), "No results came.")
+        return list(results)
+
+    def require(self, condition: object, message: str) -> None:
+        """Unless `condition` holds, end the check (or the enclosing `part`) with no marks."""
+        if not condition:
+            raise CheckFailed(message)
+
+    def expect(self, condition: object, message: str, *, cost: float) -> bool:
+        """Unless `condition` holds, take `cost` (a share of the question) off, and go on."""
+        if not condition:
+            self.charge(message, cost)
+        return bool(condition)
+
+    @contextmanager
+    def part(self, share: float) -> Iterator[None]:
+        """Whatever goes wrong in this block costs at most `share` of the question."""
+        ceiling = self.lost + share
+        try:
+            yield
+        except CheckFailed as failure:
+            self.charge(str(failure), share)
+        self.lost = min(self.lost, ceiling)
+
+    def charge(self, message: str, cost: float) -> None:
+        self.lost += cost
+        if message not in self.messages:
+            self.messages.append(message)
+
+    def judge(self, verdict: Callable[[Any], None]) -> float:
+        """Run a check on this trial, and return the share of the points that is left."""
+        with self.part(1.0):
+            verdict(self)
+        return round(1.0 - self.lost, 9)
+
+
+def _itself(value: Any) -> Any:
+    return value
+
+
+def _call_each(function: Probe, calls: list[tuple[Sequence[Any], dict[str, Any]]]) -> list[Any]:
+    return [function(*args, **kwargs) for args, kwargs in calls]
+
+
+def check(question: str) -> Callable[[Verdict], Verdict]:
+    """Mark a function as the check of the test cell whose `grade_id` is `question`."""
+
+    def mark(verdict: Verdict) -> Verdict:
+        verdict.__dict__["question"] = question
+        return verdict
+
+    return mark
+
+
+def checks_in(module: ModuleType) -> dict[str, Callable[[Any], None]]:
+    """The checks that a module defines or imports, by question."""
+    functions = [value for value in vars(module).values() if inspect.isfunction(value)]
+    return {f.__dict__["question"]: f for f in functions if "question" in f.__dict__}

@@ -1,0 +1,63 @@
+"""Run an assignment's visible checks on the live notebook, and print what they find."""
+
+import contextlib
+import importlib.util
+import io
+import random
+import tempfile
+import textwrap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cnnlab.kit.checks.probing import run_probe, seeded
+from cnnlab.kit.checks.trial import Request, Trial, checks_in
+from cnnlab.kit.errors import UserError
+
+FILE_NAME = "selfchecks.py"
+SEED = 42
+
+
+@dataclass
+class SelfChecks:
+    """The checks in `path`, applied to the names in `namespace`."""
+
+    path: Path
+    namespace: Mapping[str, Any]
+
+    @cached_property
+    def checks(self) -> dict[str, Any]:
+        spec = importlib.util.spec_from_file_location("selfchecks", self.path)
+        if not self.path.is_file() or spec is None or spec.loader is None:
+            raise UserError(f"{self.path} is missing. Unzip the whole handout, and work inside it.")
+        module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return checks_in(module)
+
+    def problems(self, question: str) -> list[str]:
+        """What is wrong with one answer: nothing if it passes."""
+        if question not in self.checks:
+            raise UserError(f"No self-check is called {question!r}: try {', '.join(self.checks)}.")
+        trial = Trial(self._run, random.Random(SEED), SEED)
+        with seeded(SEED):
+            trial.judge(self.checks[question])
+        return trial.messages
+
+    def report(self, question: str) -> bool:
+        problems = self.problems(question)
+        print(f"✗ {question}" if problems else f"✓ {question}: the self-check passes.")
+        for problem in problems:
+            print(textwrap.indent(problem, "    "))
+        return not problems
+
+    def _run(self, request: Request) -> Any:
+        # A probe that saves a checkpoint or a plot must not overwrite the student's real one.
+        with (
+            tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch,
+            contextlib.chdir(scratch),
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),
+        ):
+            return run_probe(request, self.namespace)
