@@ -1,0 +1,58 @@
+"""`cnnlab pdf`: notebooks to PDFs, several at a time."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from cnnlab.kit.errors import UserError
+
+MAX_JOBS = 8
+
+
+def pdf(
+    notebooks: Annotated[
+        list[Path], typer.Argument(metavar="NOTEBOOK...", help="The .ipynb files to export.")
+    ],
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Where to write a single notebook's PDF.")
+    ] = None,
+    author: Annotated[
+        str | None, typer.Option(help="The name under the title, in place of the notebook's own.")
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option(
+            "--jobs", "-j", min=1, help=f"Notebooks at a time (default: CPUs, up to {MAX_JOBS})."
+        ),
+    ] = None,
+) -> None:
+    """Typeset notebooks as PDFs, each beside its notebook.
+
+    Saved outputs are shown; no cell is run. Needs no LaTeX and no browser.
+    """
+    from concurrent.futures import ThreadPoolExecutor
+
+    from cnnlab.kit.pdf import export_pdf
+
+    if output and len(notebooks) > 1:
+        raise UserError("--output takes one notebook. Without it, each PDF goes beside its own.")
+    failed = 0
+    # Threads suffice: pandoc is a process, and Typst releases the interpreter's lock.
+    pool = ThreadPoolExecutor(jobs or min(os.cpu_count() or 1, MAX_JOBS))
+    try:
+        exports = {path: pool.submit(export_pdf, path, output, author=author) for path in notebooks}
+        for path, export in exports.items():
+            if error := export.exception():
+                failed += 1
+                cause = error if isinstance(error, UserError) else repr(error)
+                typer.secho(f"{path}: no PDF. {cause}", fg="red", err=True)
+                continue
+            typer.echo(f"Wrote {output or path.with_suffix('.pdf')}")
+            for warning in export.result():
+                typer.secho(f"  {warning}", fg="yellow", err=True)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if failed:
+        raise typer.Exit(1)

@@ -1,0 +1,142 @@
+"""A notebook as the data that notebook.typ draws: its title block and its body."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cnnlab.kit.errors import UserError
+from cnnlab.kit.pdf.fields import as_dict, as_text
+from cnnlab.kit.pdf.images import Images
+from cnnlab.kit.pdf.markdown import Markdown
+from cnnlab.kit.pdf.markup import Markup
+from cnnlab.kit.pdf.nodes import Element, Node, element, listing, plain_text, printable
+from cnnlab.kit.pdf.outputs import Output, draw_outputs, markdown_in, outputs_of
+
+MAX_CELLS = 3_000
+MAX_MARKDOWN_CHARACTERS = 1_000_000
+MAX_CHARACTERS = 2_000_000
+MAX_ELEMENTS = 100_000
+MAX_LINES = 50_000
+
+_STUDENT = re.compile(r"^Student:[ \t]*(\S.*)", re.MULTILINE)
+_ACCURACY = re.compile(
+    r"^(Final (?:test|validation) accuracy): *(\d{1,3}(?:\.\d{1,6})?%) *([(\[].*)?", re.MULTILINE
+)
+_EMBEDDED_IMAGE = re.compile(r"base64,[\w+/=]+")
+
+
+def build_document(
+    notebook: dict[str, Any], images: Images, *, title: str | None, author: str | None, name: str
+) -> dict[str, Any]:
+    cells = _cells(notebook)
+    metadata = as_dict(notebook.get("metadata"))
+    outputs = [outputs_of(cell) for cell in cells]
+    body = _body(cells, outputs, images, _language(metadata))
+    _refuse_if_huge(body)
+
+    heading = [printable(title)] if title else _take_title(body) or [printable(name)]
+    headings = [node for node in elements(body) if node["kind"] == "heading"]
+    levels = sorted({node["level"] for node in headings})
+    for node in headings:
+        node["level"] = levels.index(node["level"]) + 1
+
+    printed = "\n".join(
+        o["text"] for run in outputs for o in run if o.get("output_type") == "stream"
+    )
+    student = _STUDENT.search(printed)
+    author = author or (student[1] if student else _authors(metadata))
+    return {
+        "title": heading,
+        "name": plain_text(heading).strip()[:200],
+        "author": printable(author[:200]),
+        "result": _result(printed),
+        "contents": len(headings) >= 3,
+        "body": body,
+    }
+
+
+def elements(nodes: list[Node]) -> Iterator[Element]:
+    for node in nodes:
+        if isinstance(node, dict):
+            yield node
+            yield from elements(node.get("summary", []) + node["body"])
+
+
+def _cells(notebook: object) -> list[dict[str, Any]]:
+    cells = as_dict(notebook).get("cells")
+    if "worksheets" in as_dict(notebook):
+        raise UserError("The notebook is in the old format 3. Open it in Jupyter and save it.")
+    if not isinstance(cells, list) or not all(isinstance(cell, dict) for cell in cells):
+        raise UserError("This is not a Jupyter notebook: it has no list of cells.")
+    _refuse_past(len(cells), MAX_CELLS, "cells")
+    return cells
+
+
+def _body(
+    cells: list[dict[str, Any]], outputs: list[list[Output]], images: Images, language: str
+) -> list[Node]:
+    sources = [as_text(cell.get("source")).replace("\r\n", "\n") for cell in cells]
+    kinds = [cell.get("cell_type") for cell in cells]
+    prose: list[str] = []
+    for kind, source, run in zip(kinds, sources, outputs, strict=True):
+        prose += [source] if kind == "markdown" else markdown_in(run)
+    length = sum(len(_EMBEDDED_IMAGE.sub("", source)) for source in prose)
+    _refuse_past(length, MAX_MARKDOWN_CHARACTERS, "characters of Markdown")
+    markdown = Markdown(prose)
+
+    body: list[Node] = []
+    for cell, kind, source, run in zip(cells, kinds, sources, outputs, strict=True):
+        markup = Markup(markdown, images, as_dict(cell.get("attachments")))
+        if kind == "markdown":
+            body += [element("paragraph"), *markup.from_markdown(source), element("paragraph")]
+            continue
+        if source.strip():
+            body.append(listing(source, language if kind == "code" else ""))
+        body += draw_outputs(run, markup)
+    return body
+
+
+def _refuse_if_huge(body: list[Node]) -> None:
+    found = list(elements(body))
+    _refuse_past(len(found), MAX_ELEMENTS, "paragraphs, table cells and other elements")
+    text = plain_text(body)
+    _refuse_past(len(text), MAX_CHARACTERS, "characters to print")
+    _refuse_past(text.count("\n"), MAX_LINES, "lines of code and output")
+
+
+def _refuse_past(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise UserError(
+            f"The notebook has {count:,} {what}, and a PDF takes at most {limit:,}. "
+            "Clear some outputs, or split the notebook."
+        )
+
+
+def _take_title(body: list[Node]) -> list[Node]:
+    """Move the words of the first level-1 heading out of the body."""
+    for node in elements(body):
+        if node["kind"] == "heading" and node["level"] == 1 and plain_text(node["body"]).strip():
+            words = node["body"]
+            node.update(element("paragraph"))
+            return words
+    return []
+
+
+def _language(metadata: dict[str, Any]) -> str:
+    stated = as_dict(metadata.get("language_info")).get("name")
+    return as_text(stated or as_dict(metadata.get("kernelspec")).get("language")) or "python"
+
+
+def _authors(metadata: dict[str, Any]) -> str:
+    authors = metadata.get("authors")
+    entries = authors if isinstance(authors, list) else [authors]
+    names = (as_text(as_dict(entry).get("name", entry)) for entry in entries)
+    return ", ".join(filter(None, names))
+
+
+def _result(printed: str) -> dict[str, str] | None:
+    found = _ACCURACY.findall(printed)
+    if not found:
+        return None
+    label, value, remark = found[-1]
+    return {"label": label, "value": value, "remark": printable(remark[:300])}

@@ -1,0 +1,85 @@
+"""LaTeX formulas on their way through pandoc: what it is given, and what Typst may run."""
+
+import re
+
+MAX_FORMULA_CHARACTERS = 5_000
+MAX_NESTING = 20
+
+_DEFINES = re.compile(r"\\(?:(?:re)?newcommand|DeclareMathOperator)\*?\s*\{?\s*(\\[a-zA-Z]+)")
+# Commands that MathJax takes and pandoc does not. Sizes and colours go; the content stays.
+_FOR_PANDOC = [
+    (r"\\def\s*(\\[a-zA-Z]+)((?:#\d)*)", lambda m: rf"\newcommand{{{m[1]}}}[{len(m[2]) // 2}]"),
+    (r"\\tag\*?\s*\{([^{}]*)\}", lambda m: rf"\qquad\text{{({m[1]})}}"),
+    (r"\\(?:label|(?:text)?color|[hv]?phantom)\s*\{[^{}]*\}", lambda m: " "),
+    (r"\\(?:[bB]igg?[lrm]?|[lL]arge|LARGE|[hH]uge|small|tiny)(?![a-zA-Z])", lambda m: " "),
+    (r"\{\s*\\(rm|bf|it|cal|sf|tt)(?![a-zA-Z])([^{}]*)\}", lambda m: rf"{{\math{m[1]}{{{m[2]}}}}}"),
+]
+# What pandoc writes and this Typst spells otherwise. `boxed` is defined in notebook.typ.
+_FOR_TYPST = [
+    (r"#box\(stroke: black, inset: 3pt, \[\$", "boxed("),
+    (r"\$\]\)", ")"),
+    (r"\bsect\b", "inter"),
+    (r"\b(times|dot|plus|minus|ast)\.circle\b", r"\1.o"),
+    (r"(?<![\w.])parallel(?![\w.])", "‖"),
+]
+_STRING_OR_ESCAPE = re.compile(r'("(?:[^"\\]|\\.)*"|\\.)', re.DOTALL)
+_HARMLESS_CODE = re.compile(r"#none(?=,)|#h\(-?[\d.]+em\)(?= |\Z)")
+# Math reaches Typst's functions only through `#` and `std`. Comments could hide a quotation mark.
+_CODE = re.compile(r'[#$"`]|std|//|/\*')
+
+
+def for_pandoc(formulas: list[str]) -> list[str]:
+    """Make each formula stand alone: as in Jupyter, macros carry over to later formulas."""
+    macros: dict[str, str] = {}
+    prepared = []
+    for latex in formulas:
+        if len(latex) > MAX_FORMULA_CHARACTERS or _nesting(latex) > MAX_NESTING:
+            prepared.append(r"\unreadable")
+            continue
+        for pattern, replacement in _FOR_PANDOC:
+            latex = re.sub(pattern, replacement, latex)
+        while definition := _DEFINES.search(latex):
+            end = _end_of_group(latex, definition.end())
+            macros[definition[1]] = latex[definition.start() : end]
+            latex = latex[: definition.start()] + latex[end:]
+        if r"\\" in latex and r"\begin" not in latex:
+            rows = "aligned" if "&" in latex else "gathered"
+            latex = rf"\begin{{{rows}}}{latex}\end{{{rows}}}"
+        prepared.append("".join(macros.values())[: 2 * MAX_FORMULA_CHARACTERS] + latex)
+    return prepared
+
+
+def for_typst(converted: str) -> str | None:
+    """The inside of pandoc's `$ ... $`, or None if it failed or holds anything but math."""
+    match = re.fullmatch(r"\$ (.*) \$\s*", converted, re.DOTALL)
+    if not match or len(converted) > 4 * MAX_FORMULA_CHARACTERS:
+        return None
+    pieces = _STRING_OR_ESCAPE.split(match[1].replace('delim: "||"', 'delim: "‖"'))
+    for index in range(0, len(pieces), 2):
+        for pattern, replacement in _FOR_TYPST:
+            pieces[index] = re.sub(pattern, replacement, pieces[index])
+    outside_strings = "_".join(pieces[::2])
+    if _CODE.search(_HARMLESS_CODE.sub("_", outside_strings)):
+        return None
+    return "".join(pieces)
+
+
+def _nesting(latex: str) -> int:
+    depth = deepest = 0
+    for bracket in re.findall(r"[{}]", latex):
+        depth = depth + 1 if bracket == "{" else max(depth - 1, 0)
+        deepest = max(deepest, depth)
+    return deepest
+
+
+def _end_of_group(latex: str, start: int) -> int:
+    """Where the first `{...}` that opens after `start` ends."""
+    depth = 0
+    for token in re.compile(r"\\.|[{}]").finditer(latex, start):
+        if token[0] == "{":
+            depth += 1
+        elif token[0] == "}" and depth:
+            depth -= 1
+            if not depth:
+                return token.end()
+    return len(latex)
