@@ -10,7 +10,7 @@ from cnnlab.kit.pdf import render_pdf
 
 
 class PDFExporter(Exporter):
-    """Typesets a notebook with pandoc and Typst: `jupyter nbconvert --to cnnlab-pdf`."""
+    """Typesets a notebook with pandoc and Typst: `jupyter nbconvert --to cnnlab_pdf`."""
 
     export_from_notebook = "PDF via cnnlab"
     output_mimetype = "application/pdf"
