@@ -1,9 +1,24 @@
 """The course's settings file, cnnlab.toml."""
 
 import tomllib
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
 from pathlib import Path
+from typing import Annotated, Self
+from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
 
 from cnnlab.kit.errors import UserError
 
@@ -11,7 +26,7 @@ FILE_NAME = "cnnlab.toml"
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Limits(Section):
@@ -37,16 +52,91 @@ class Tier(Section):
     points: float = Field(ge=0)
 
 
+class DownloadLimits(Section):
+    """What a whole class's download may hold."""
+
+    download_mb: PositiveInt = 100_000
+    download_entries: PositiveInt = 500_000
+
+
+def _moment(value: object) -> datetime:
+    """A day without a time means the end of that day."""
+    if isinstance(value, str):
+        is_day = len(value) <= len("2027-02-01")
+        with suppress(ValueError):
+            value = date.fromisoformat(value) if is_day else datetime.fromisoformat(value)
+    if isinstance(value, datetime):
+        return value
+    if isinstance(value, date):
+        return datetime.combine(value, time(23, 59, 59))
+    if isinstance(value, dict):
+        raise ValueError('write a date here; a student id with a dot needs quotes: "a.b" = ...')
+    raise ValueError("write a date, such as 2027-02-01 or 2027-02-01T17:00:00")
+
+
+def _not_a_fraction(value: object) -> object:
+    if isinstance(value, float) and 0 < value < 1:
+        raise ValueError("write a percentage of at least 1: 10 for a tenth, not 0.1")
+    return value
+
+
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+Percent = Annotated[float, Field(ge=0, le=100, strict=True), BeforeValidator(_not_a_fraction)]
+
+
+class LatePolicy(Section):
+    """Percentages are of the assignment's points. By default, lateness costs nothing."""
+
+    percent_per_day: Percent = 0
+    max_percent: Percent = 100
+    grace_minutes: NonNegativeInt = 0
+    zero_after_days: NonNegativeInt | None = None
+    marked_late_percent: Percent = 0  # for work that the LMS calls late without saying how late
+
+
 class AssignmentSettings(Section):
     tiers: dict[str, list[Tier]] = {}
+    due: Moment | None = None
+    extensions: dict[str, Moment] = {}  # by student, their own due date
+    late: LatePolicy = LatePolicy()  # the keys that are set replace the course's
 
 
 class Settings(Section):
+    timezone: ZoneInfo | None = None
+    late: LatePolicy = LatePolicy()
     limits: Limits = Limits()
+    collect: DownloadLimits = DownloadLimits()
     assignments: dict[str, AssignmentSettings] = {}
 
     def of(self, assignment: str) -> AssignmentSettings:
         return self.assignments.get(assignment, AssignmentSettings())
+
+    def due(self, assignment: str, student: str = "") -> datetime | None:
+        """In UTC, and with the student's extension."""
+        section = self.of(assignment)
+        due = section.extensions.get(student, section.due)
+        return due and due.replace(tzinfo=due.tzinfo or self.timezone).astimezone(UTC)
+
+    def late_policy(self, assignment: str) -> LatePolicy:
+        return self.late.model_copy(update=self.of(assignment).late.model_dump(exclude_unset=True))
+
+    @model_validator(mode="after")
+    def _dates_make_sense(self) -> Self:
+        for name, section in self.assignments.items():
+            extensions = {f"extensions.{s}": due for s, due in section.extensions.items()}
+            for key, moment in {"due": section.due, **extensions}.items():
+                if moment and not (moment.tzinfo or self.timezone):
+                    raise ValueError(
+                        f"assignments.{name}.{key}: the time zone is unknown; set one at the top "
+                        'of the file, such as timezone = "Europe/Berlin"'
+                    )
+            for student in section.extensions:
+                due, extended = self.due(name), self.due(name, student)
+                if due and extended and extended < due:
+                    raise ValueError(
+                        f"assignments.{name}.extensions.{student}: this is before the due date"
+                    )
+        return self
 
 
 def read_settings(path: Path) -> Settings:
@@ -55,5 +145,13 @@ def read_settings(path: Path) -> Settings:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise UserError(f"{path.name} is not valid TOML: {error}") from error
     except ValidationError as error:
-        problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
-        raise UserError(f"{path.name}: " + "; ".join(problems)) from error
+        raise UserError(f"{path.name}: " + "; ".join(map(_problem, error.errors()))) from error
+
+
+def _problem(error: ErrorDetails) -> str:
+    key, message = ".".join(map(str, error["loc"])), error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        message = "there is no such setting"
+        if error["loc"][-1] == "timezone":
+            message = "timezone belongs at the top of the file, above the first [table]"
+    return f"{key}: {message}" if key else message
