@@ -7,16 +7,11 @@ from typing import Any
 from cnnlab.kit.errors import UserError
 from cnnlab.kit.pdf.fields import as_dict, as_text
 from cnnlab.kit.pdf.images import Images
+from cnnlab.kit.pdf.limits import refuse_past_limit
 from cnnlab.kit.pdf.markdown import Markdown
 from cnnlab.kit.pdf.markup import Markup
 from cnnlab.kit.pdf.nodes import Element, Node, element, listing, plain_text, printable
 from cnnlab.kit.pdf.outputs import Output, draw_outputs, markdown_in, outputs_of
-
-MAX_CELLS = 3_000
-MAX_MARKDOWN_CHARACTERS = 1_000_000
-MAX_CHARACTERS = 2_000_000
-MAX_ELEMENTS = 100_000
-MAX_LINES = 50_000
 
 _STUDENT = re.compile(r"^Student:[ \t]*(\S.*)", re.MULTILINE)
 _ACCURACY = re.compile(
@@ -40,16 +35,19 @@ def build_document(
     for node in headings:
         node["level"] = levels.index(node["level"]) + 1
 
-    printed = "\n".join(
-        o["text"] for run in outputs for o in run if o.get("output_type") == "stream"
-    )
-    student = _STUDENT.search(printed)
+    printed = [
+        "\n".join(output["text"] for output in run if output.get("output_type") == "stream")
+        for cell, run in zip(cells, outputs, strict=True)
+        if cell.get("cell_type") == "code"
+    ]
+    # The first code cell prints the name, but a student may have put a cell or two above it.
+    student = _STUDENT.search("\n".join(printed[:3]))
     author = author or (student[1] if student else _authors(metadata))
     return {
         "title": heading,
         "name": plain_text(heading).strip()[:200],
         "author": printable(author[:200]),
-        "result": _result(printed),
+        "result": _result("\n".join(printed)),
         "contents": len(headings) >= 3,
         "body": body,
     }
@@ -68,7 +66,7 @@ def _cells(notebook: object) -> list[dict[str, Any]]:
         raise UserError("The notebook is in the old format 3. Open it in Jupyter and save it.")
     if not isinstance(cells, list) or not all(isinstance(cell, dict) for cell in cells):
         raise UserError("This is not a Jupyter notebook: it has no list of cells.")
-    _refuse_past(len(cells), MAX_CELLS, "cells")
+    refuse_past_limit(len(cells), "cells")
     return cells
 
 
@@ -81,12 +79,12 @@ def _body(
     for kind, source, run in zip(kinds, sources, outputs, strict=True):
         prose += [source] if kind == "markdown" else markdown_in(run)
     length = sum(len(_EMBEDDED_IMAGE.sub("", source)) for source in prose)
-    _refuse_past(length, MAX_MARKDOWN_CHARACTERS, "characters of Markdown")
-    markdown = Markdown(prose)
+    refuse_past_limit(length, "characters of Markdown")
+    markup = Markup(Markdown(prose), images)
 
     body: list[Node] = []
     for cell, kind, source, run in zip(cells, kinds, sources, outputs, strict=True):
-        markup = Markup(markdown, images, as_dict(cell.get("attachments")))
+        markup.attachments = as_dict(cell.get("attachments"))
         if kind == "markdown":
             body += [element("paragraph"), *markup.from_markdown(source), element("paragraph")]
             continue
@@ -97,19 +95,10 @@ def _body(
 
 
 def _refuse_if_huge(body: list[Node]) -> None:
-    found = list(elements(body))
-    _refuse_past(len(found), MAX_ELEMENTS, "paragraphs, table cells and other elements")
+    refuse_past_limit(sum(1 for _ in elements(body)), "elements to draw")
     text = plain_text(body)
-    _refuse_past(len(text), MAX_CHARACTERS, "characters to print")
-    _refuse_past(text.count("\n"), MAX_LINES, "lines of code and output")
-
-
-def _refuse_past(count: int, limit: int, what: str) -> None:
-    if count > limit:
-        raise UserError(
-            f"The notebook has {count:,} {what}, and a PDF takes at most {limit:,}. "
-            "Clear some outputs, or split the notebook."
-        )
+    refuse_past_limit(len(text), "characters to print")
+    refuse_past_limit(text.count("\n"), "lines of code and output")
 
 
 def _take_title(body: list[Node]) -> list[Node]:

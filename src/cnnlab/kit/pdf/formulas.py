@@ -4,6 +4,7 @@ import re
 
 MAX_FORMULA_CHARACTERS = 5_000
 MAX_NESTING = 20
+MAX_MACROS = 20  # in one formula
 
 _DEFINES = re.compile(r"\\(?:(?:re)?newcommand|DeclareMathOperator)\*?\s*\{?\s*(\\[a-zA-Z]+)")
 # Commands that MathJax takes and pandoc does not. Sizes and colours go; the content stays.
@@ -13,6 +14,10 @@ _FOR_PANDOC = [
     (r"\\(?:label|(?:text)?color|[hv]?phantom)\s*\{[^{}]*\}", lambda m: " "),
     (r"\\(?:[bB]igg?[lrm]?|[lL]arge|LARGE|[hH]uge|small|tiny)(?![a-zA-Z])", lambda m: " "),
     (r"\{\s*\\(rm|bf|it|cal|sf|tt)(?![a-zA-Z])([^{}]*)\}", lambda m: rf"{{\math{m[1]}{{{m[2]}}}}}"),
+    (
+        r"(?s)\\begin\{(cases|array)\}.*?\\end\{\1\}",
+        lambda m: re.sub(r"(?<!\\)&", r"&\\quad ", m[0]),
+    ),
 ]
 # What pandoc writes and this Typst spells otherwise. `boxed` is defined in notebook.typ.
 _FOR_TYPST = [
@@ -20,7 +25,7 @@ _FOR_TYPST = [
     (r"\$\]\)", ")"),
     (r"\bsect\b", "inter"),
     (r"\b(times|dot|plus|minus|ast)\.circle\b", r"\1.o"),
-    (r"(?<![\w.])parallel(?![\w.])", "‖"),
+    (r" ?(?<![\w.])parallel(?![\w.]) ?", "‖"),
 ]
 _STRING_OR_ESCAPE = re.compile(r'("(?:[^"\\]|\\.)*"|\\.)', re.DOTALL)
 _HARMLESS_CODE = re.compile(r"#none(?=,)|#h\(-?[\d.]+em\)(?= |\Z)")
@@ -45,7 +50,7 @@ def for_pandoc(formulas: list[str]) -> list[str]:
         if r"\\" in latex and r"\begin" not in latex:
             rows = "aligned" if "&" in latex else "gathered"
             latex = rf"\begin{{{rows}}}{latex}\end{{{rows}}}"
-        prepared.append("".join(macros.values())[: 2 * MAX_FORMULA_CHARACTERS] + latex)
+        prepared.append(_definitions_for(latex, macros) + latex)
     return prepared
 
 
@@ -62,6 +67,18 @@ def for_typst(converted: str) -> str | None:
     if _CODE.search(_HARMLESS_CODE.sub("_", outside_strings)):
         return None
     return "".join(pieces)
+
+
+def _definitions_for(latex: str, macros: dict[str, str]) -> str:
+    """Only the macros that are used, so that a faulty one spoils no other formula."""
+    texts = [latex]
+    seen = set()
+    for text in texts:  # grows while macros use further macros
+        for name in re.findall(r"\\[a-zA-Z]+", text):
+            if name in macros and name not in seen and len(seen) < MAX_MACROS:
+                seen.add(name)
+                texts.append(macros[name])
+    return "".join(texts[1:])[:MAX_FORMULA_CHARACTERS]
 
 
 def _nesting(latex: str) -> int:

@@ -14,6 +14,7 @@ from cnnlab.kit.pdf.nodes import Element, element, gap
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/svg+xml", "image/gif", "image/webp", "image/bmp")
 MAX_FILE_MB = 30
+MAX_TOTAL_MB = 300
 MAX_MEGAPIXELS = 50
 MAX_TOTAL_MEGAPIXELS = 400
 MAX_SVG_DEPTH = 100
@@ -29,6 +30,7 @@ class Images:
         self.files: dict[str, bytes] = {}
         self._folder = folder.resolve() if folder else None
         self._megapixels = 0.0
+        self._bytes = 0
 
     def linked(self, address: str, attachments: dict[str, Any], width: str = "") -> Element:
         """The image that an `<img>` points to, or a gap that says why not."""
@@ -47,6 +49,8 @@ class Images:
             return gap(f"Image not shown, {error}: output")
 
     def _load(self, address: str, attachments: dict[str, Any]) -> bytes:
+        if self._bytes > MAX_TOTAL_MB * 2**20:
+            raise ValueError(f"the images exceed {MAX_TOTAL_MB} MB in all")
         scheme, colon, rest = address.partition(":")
         if scheme == "attachment":
             return _decode(as_dict(attachments.get(rest) or attachments.get(unquote(rest))))
@@ -72,6 +76,7 @@ class Images:
         return path.read_bytes()
 
     def _element(self, content: bytes, name: str, width: str) -> Element:
+        self._bytes += len(content)
         points = None
         if content[:200].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
             content, suffix = _checked_svg(content), "svg"

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from cnnlab.kit.errors import UserError
 from cnnlab.kit.pdf import formulas
+from cnnlab.kit.pdf.limits import refuse_past_limit
 from cnnlab.kit.pdf.nodes import Element, Node, element, printable
 from cnnlab.kit.pdf.wheels import pandoc_path
 
@@ -22,10 +23,13 @@ _CODE_OR_MATH = re.compile(
       ^[ >]{0,12}(?P<fence>`{3,}+(?![^\n]*`)|~{3,}+) .*? (?:^[ >]{0,12}(?P=fence)|\Z)
     | (?<!`)(?P<ticks>`{1,3}+)(?!`) (?:(?!\n\n).){1,500}? (?<!`)(?P=ticks)(?!`)
     | \$\$ (?P<display>.{1,6000}?) \$\$
-    | \\\\\[ (?P<bracketed>.{1,2000}?) \\\\\]
-    | (?P<environment>\\begin\{(?P<name>[a-zA-Z]+\*?)\} .{0,6000}? \\end\{(?P=name)\})
+    | \\\\\[ (?P<bracketed>(?:(?!\\\\\[).){1,6000}?) \\\\\]
+    | (?P<environment>
+        \\begin\{(?P<name>(?:align(?:at|ed)?|(?:eqn)?array|cases|equation|gather(?:ed)?
+                           |[bBpvV]?matrix|multline|split)\*?)\}
+        (?:(?!\\begin\{(?P=name)\}).){0,6000}? \\end\{(?P=name)\})
     | \$ (?P<inline>(?:\\.|(?!\n\n)[^$\\`]){1,2000}+) \$(?!\d)
-    | \\\\\( (?P<parenthesised>.{1,500}?) \\\\\)
+    | \\\\\( (?P<parenthesised>(?:(?!\\\\\().){1,2000}?) \\\\\)
     | \\[$`]
     """,
     re.VERBOSE | re.DOTALL | re.MULTILINE,
@@ -50,6 +54,7 @@ class Markdown:
         self._formulas: list[Formula] = []
         distinct = list(dict.fromkeys(sources))
         masked = [_CODE_OR_MATH.sub(self._mask, source) for source in distinct]
+        refuse_past_limit(len(self._formulas), "formulas")
         self.html = dict(zip(distinct, self._convert(masked) if masked else [], strict=True))
 
     def with_sources(self, text: str) -> str:

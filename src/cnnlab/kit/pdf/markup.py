@@ -1,10 +1,11 @@
 """Document nodes from HTML: what pandoc made of Markdown, raw HTML, and rich outputs."""
 
 import re
-from typing import Any
+from typing import Any, TypeGuard
 from urllib.parse import unquote
 
 from cnnlab.kit.pdf.images import Images
+from cnnlab.kit.pdf.limits import refuse_past_limit
 from cnnlab.kit.pdf.markdown import Markdown
 from cnnlab.kit.pdf.nodes import Element, Node, element, gap, listing, plain_text, printable
 from cnnlab.kit.pdf.tables import lay_out_table, rows_of
@@ -48,18 +49,24 @@ _COLOURS = {
 
 
 class Markup:
-    """Reads the HTML of one cell."""
+    """Reads the HTML of one notebook, cell by cell."""
 
-    def __init__(self, markdown: Markdown, images: Images, attachments: dict[str, Any]) -> None:
+    def __init__(self, markdown: Markdown, images: Images) -> None:
         self.images = images
+        self.attachments: dict[str, Any] = {}  # those of the current cell
         self._markdown = markdown
-        self._attachments = attachments
+        self._tags = 0
 
     def from_markdown(self, source: str) -> list[Node]:
         return self.from_html(self._markdown.html[source])
 
     def from_html(self, html: str) -> list[Node]:
+        self._count(html.count("<"))
         return self._children(parse_html(html), 0)
+
+    def _count(self, tags: int) -> None:
+        self._tags += tags
+        refuse_past_limit(self._tags, "HTML tags and table cells")
 
     def _children(self, tag: Tag, depth: int) -> list[Node]:
         nodes: list[Node] = []
@@ -105,7 +112,7 @@ class Markup:
         address = as_typed(tag.attributes.get("src", "")).strip()
         if tag.name == "img":
             width = _style(tag, "width") or tag.attributes.get("width", "")
-            return self.images.linked(address, self._attachments, width)
+            return self.images.linked(address, self.attachments, width)
         if tag.name == "input" and tag.attributes.get("type") == "checkbox":
             return "☒ " if "checked" in tag.attributes else "☐ "
         if _INTERACTIVE.fullmatch(tag.name):
@@ -114,13 +121,11 @@ class Markup:
         return None
 
     def _list(self, tag: Tag, depth: int) -> Element:
-        items: list[Node] = [
-            element("paragraph", self._children(item, depth + 2))
-            for child in tag.children
-            if isinstance(child, Tag) or child.strip()
-            for item in [child if _is(child, "li") else Tag("li", children=[child])]
-            if isinstance(item, Tag)
-        ]
+        items: list[Node] = []
+        for child in tag.children:
+            if isinstance(child, Tag) or child.strip():
+                content = child.children if _is(child, "li") else [child]
+                items.append(element("item", self._children(Tag("li", {}, content), depth + 2)))
         start = tag.attributes.get("start", "")
         first = int(start) if start.isdecimal() and len(start) < 10 else 1
         return element("list", items, start=first if tag.name == "ol" else None)
@@ -128,14 +133,16 @@ class Markup:
     def _details(self, tag: Tag, depth: int) -> Element:
         """A page cannot fold, so the hidden part is shown."""
         summary = next((child for child in tag.children if _is(child, "summary")), None)
-        title = self._children(summary, depth + 2) if isinstance(summary, Tag) else ["Details"]
+        title = self._children(summary, depth + 2) if summary else ["Details"]
         rest = Tag("details", children=[child for child in tag.children if child is not summary])
         return element("details", self._children(rest, depth + 2), summary=title)
 
     def _table(self, tag: Tag, depth: int) -> list[Node]:
         rows, strays = rows_of(tag)
         above = self._children(Tag("div", children=strays), depth)
-        return [*above, *lay_out_table(rows, lambda cell: self._children(cell, depth + 3))]
+        tables = lay_out_table(rows, lambda cell: self._children(cell, depth + 3))
+        self._count(sum(len(table["body"]) for table in tables))  # spans make cells without tags
+        return [*above, *tables]
 
 
 def _wrappers(tag: Tag) -> list[Element]:
@@ -163,7 +170,7 @@ def _wrappers(tag: Tag) -> list[Element]:
     return wrappers
 
 
-def _is(child: Tag | str, name: str) -> bool:
+def _is(child: Tag | str, name: str) -> TypeGuard[Tag]:
     return isinstance(child, Tag) and child.name == name
 
 

@@ -41,7 +41,7 @@
     let source = text(caution, raw(node.text))
     return if node.display { block(inset: (x: 1em), source) } else { source }
   }
-  let boxed(..parts) = box(stroke: 0.5pt, inset: 4pt, baseline: 4pt, $display(parts.pos().join(","))$)
+  let boxed(inner) = box(stroke: 0.5pt, inset: 4pt, math.equation(math.display(inner)))
   let body = eval(node.typst, mode: "math", scope: (boxed: boxed)).body
   if not node.display { return math.equation(body) }
   let equation = math.equation(block: true, body)
@@ -61,7 +61,7 @@
 #let tabulate(node, cells) = {
   let heads = node.heads * node.columns
   let rule = table.hline.with(stroke: 0.7pt + muted)
-  block(breakable: cells.len() > 12 * node.columns or node.widths != none, table(
+  block(breakable: not node.whole, table(
     columns: if node.widths == none { node.columns } else { node.widths.map(share => share * 1fr) },
     rule(),
     ..if heads > 0 { (table.header(..cells.slice(0, heads)), rule(stroke: 0.5pt + muted)) },

@@ -13,7 +13,7 @@ from cnnlab.kit.pdf.nodes import Node, element, ends_of, gap, printable
 MAX_OUTPUTS = 120
 MAX_LINES = 300
 MAX_LINE_CHARACTERS = 2_000
-MAX_HTML_CHARACTERS = 10_000_000
+MAX_HTML_TAGS = 200_000
 
 Output = dict[str, Any]
 
@@ -75,7 +75,7 @@ def _draw(output: Output, markup: Markup) -> list[Node]:
     if markdown := _markdown(data):
         return [element("rich", markup.from_markdown(markdown))]
     html = as_text(data.get("text/html"))
-    if len(html) <= MAX_HTML_CHARACTERS and _shows_something(nodes := markup.from_html(html)):
+    if html.count("<") <= MAX_HTML_TAGS and _shows_something(nodes := markup.from_html(html)):
         return [element("rich", nodes)]
 
     nodes = _printed(on_screen(as_text(data.get("text/plain"))))

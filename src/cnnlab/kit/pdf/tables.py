@@ -4,15 +4,16 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from cnnlab.kit.pdf.nodes import Node, breakable, element, ends_of, gap, plain_text
+from cnnlab.kit.pdf.nodes import Element, Node, breakable, element, ends_of, gap, plain_text
 from cnnlab.kit.pdf.tags import Tag
 
 MAX_ROWS = 300
 MAX_COLUMNS = 100
 # Widths are counted in digits of the table's font.
 LINE_WIDTH = 100
-CELL_PADDING = 4
+CELL_PADDING = 3
 LONGEST_WORD = 30
+ROWS_KEPT_TOGETHER = 12
 
 
 @dataclass
@@ -41,7 +42,7 @@ def rows_of(table: Tag) -> tuple[list[list[Tag]], list[Tag | str]]:
     return [row for row in rows if row], strays
 
 
-def lay_out_table(rows: list[list[Tag]], read: Callable[[Tag], list[Node]]) -> list[Node]:
+def lay_out_table(rows: list[list[Tag]], read: Callable[[Tag], list[Node]]) -> list[Element]:
     first, left_out, last = ends_of(rows, MAX_ROWS)
     grid = _grid(first, read)
     if left_out:
@@ -56,7 +57,14 @@ def lay_out_table(rows: list[list[Tag]], read: Callable[[Tag], list[Node]]) -> l
     words = [max(map(len, " ".join(column).split()), default=0) for column in texts]
     narrowest = [CELL_PADDING + min(word, LONGEST_WORD) for word in words]
 
-    tables: list[Node] = []
+    short = len(grid) <= ROWS_KEPT_TOGETHER and not any(
+        isinstance(node, dict) and node["kind"] not in ("code", "math", "strong", "emph")
+        for row in grid
+        for cell in row
+        for node in cell.body
+    )
+
+    tables: list[Element] = []
     for band in _bands(narrowest):
         cells: list[Node] = [
             element("cell", row[c].body, header=row[c].header, align=row[c].align)
@@ -64,7 +72,8 @@ def lay_out_table(rows: list[list[Tag]], read: Callable[[Tag], list[Node]]) -> l
             for c in band
         ]
         widths = _widths([narrowest[c] for c in band], [natural[c] for c in band])
-        tables.append(element("table", cells, columns=len(band), widths=widths, heads=heads))
+        shape = {"columns": len(band), "widths": widths, "heads": heads}
+        tables.append(element("table", cells, whole=short and not widths, **shape))
     if found > count:
         tables.append(gap(f"Columns after the first {MAX_COLUMNS} left out"))
     return tables
