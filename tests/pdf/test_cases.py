@@ -86,6 +86,10 @@ def test_markdown_table_list_and_rule(export):
     assert "a:bLayerSizeconv|n|3.c4.d•☒e" in letters(pdf.text)
 
 
+def test_a_table_that_ends_its_cell_keeps_its_last_row(export):
+    assert export("| a | b |\n|-|-|\n| c | d |").text == "notes a b c d 1 / 1"
+
+
 def test_raw_html(export, folder):
     (folder / "a b.png").write_bytes(bitmap())
     pdf = export(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pypdf import PdfReader
 
 from cnnlab.kit.errors import UserError
-from cnnlab.kit.pdf import compile_typst, export_pdf, formulas, render_pdf
+from cnnlab.kit.pdf import compile_typst, export_pdf, formulas, markdown, render_pdf
 from cnnlab.kit.pdf.limits import LIMITS
 from pdf.cells import bitmap, code, encoded, shown, stream, svg
 
@@ -114,6 +114,17 @@ def test_own_templates_get_data_and_style_but_no_other_file(folder):
 )
 def test_deep_nesting_keeps_the_text(export, opening):
     assert "core" in export(opening * 200 + "core").text
+
+
+def test_html_that_never_ends_stays_visible(export):
+    pdf = export(code("", shown({"text/html": f"R&D &#{'9' * 5000}; <!-- open"})))
+    assert "R&D" in pdf.text and "<!-- open" in pdf.text
+
+
+def test_a_macro_that_exhausts_pandoc_leaves_formulas_as_source(export, monkeypatch):
+    monkeypatch.setattr(markdown, "PANDOC_MEMORY", "64m")
+    doubling = r"$\newcommand{\a}[1]{\a{#1#1#1#1#1#1#1#1}}\newcommand{\b}{\a{xxxxxxxx}}\b "
+    assert "then $y$" in export(doubling + "$ then $y$").text
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,8 @@ local dialect = "commonmark+pipe_tables+strikeout+task_lists+autolink_bare_uris"
 local options = pandoc.WriterOptions({ wrap_text = "none", highlight_method = "none" })
 
 local html = pandoc.List(job.markdown):map(function(source)
-  return pandoc.write(pandoc.read(source, dialect), "html", options)
+  -- Without a final newline, a table at the end of a cell loses its last row.
+  return pandoc.write(pandoc.read(source .. "\n", dialect), "html", options)
 end)
 local formulas = pandoc.List(job.formulas):map(function(latex)
   local formula = pandoc.Plain(pandoc.Math("DisplayMath", latex))

@@ -68,7 +68,7 @@ def _read(notebook: Path) -> dict[str, Any]:
     except OSError as error:
         raise UserError(f"Cannot read {notebook}: {error.strerror}.") from error
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{notebook.name} is not a notebook, or is cut short: {error}.") from error
+        raise UserError(f"{notebook.name} is not a notebook, or is cut short ({error}).") from error
 
 
 def _replace_broken(suspects: list[Element], images: Images) -> None:

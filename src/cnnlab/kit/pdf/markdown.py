@@ -13,7 +13,7 @@ from cnnlab.kit.pdf.limits import refuse_past_limit
 from cnnlab.kit.pdf.nodes import Element, Node, element, printable
 from cnnlab.kit.pdf.wheels import pandoc_path
 
-PANDOC_SECONDS = 60
+PANDOC_SECONDS = 30
 PANDOC_MEMORY = "512m"
 
 # Like Jupyter, take the math out before reading Markdown. Code is matched only to be skipped.

@@ -20,7 +20,7 @@
     footer: context align(center, text(9pt, muted, counter(page).display("1 / 1", both: true))),
   )
   set text(font: "Libertinus Serif", size: 11pt)
-  set par(leading: 0.62em, spacing: 0.95em)
+  set par(leading: 0.62em, spacing: 1.1em)
   set list(indent: 0.6em)
   set enum(indent: 0.4em)
   show heading: set text(accent, 11pt)

@@ -1,5 +1,6 @@
 """HTML as a tree of tags, with the end tags that authors leave out supplied as a browser does."""
 
+import re
 from dataclasses import dataclass, field
 from html.parser import HTMLParser
 
@@ -68,6 +69,7 @@ class _Builder(HTMLParser):
 
 def parse_html(html: str) -> Tag:
     builder = _Builder()
-    builder.feed(html)
-    builder.close()
+    builder.feed(re.sub(r"&#\d{20,}", "\ufffd", html) + "\n")  # Python refuses huge numbers
+    # What follows a tag or comment that never ends is text. `close` would take quadratic time.
+    builder.handle_data(builder.rawdata)
     return builder.open[0]
