@@ -121,20 +121,20 @@ class Epoch:
             yield torch.tensor(array(seen["logits"], "The logits", (len(labels), CLASSES))), labels
 
 
-def _draw_data(t: Trial, batch_size: int, wrong_per_batch: int) -> tuple[Tensor, Tensor]:
-    """Full batches with a few wrong predictions, and a short last one that is all wrong."""
+def draw_epoch(t: Trial, batch_size: int, wrong_per_batch: int) -> tuple[Tensor, Tensor]:
+    """Full batches with a few wrong predictions, and a short last one with one right."""
     full = t.rng.randint(4, 5) * batch_size
-    place = torch.arange(full + t.rng.randint(2, 3))
+    place = torch.arange(full + t.rng.randint(3, 4))
     predictions = torch.randint(CLASSES, place.shape)
     images = 3.0 * functional.one_hot(predictions, PIXELS) + 0.5 * torch.rand(len(place), PIXELS)
-    wrong = (place % batch_size < wrong_per_batch) | (place >= full)
+    wrong = torch.where(place < full, place % batch_size < wrong_per_batch, place > full)
     labels = (predictions + wrong * torch.randint(1, CLASSES, place.shape)) % CLASSES
     return images.view(-1, *IMAGE_SHAPE), labels
 
 
 def _mistakes(t: Trial, name: str, training: bool, takes_device: bool) -> Iterator[Mistake]:
     batch_size = t.rng.randint(7, 9)
-    data = [_draw_data(t, batch_size, wrong_per_batch) for wrong_per_batch in (1, 5)]
+    data = [draw_epoch(t, batch_size, wrong_per_batch) for wrong_per_batch in (1, 5)]
     weight = torch.eye(CLASSES, PIXELS) + 0.05 * torch.rand(CLASSES, PIXELS)
     reports = t.run(
         watch_epochs,
@@ -155,7 +155,7 @@ def _mistakes(t: Trial, name: str, training: bool, takes_device: bool) -> Iterat
         yield from _evaluation_mistakes(weight, reports[0])
     for call, (epoch, report) in enumerate(zip(epochs, reports, strict=True)):
         for mistake in _result_mistakes(name, epoch, report["result"]):
-            yield mistake._replace(message=NOT_RESET) if call else mistake
+            yield Mistake(mistake.topic, NOT_RESET, 0.2) if call else mistake
 
 
 def _match_passes(
@@ -292,6 +292,7 @@ def _wrong_averages(batches: list[Tensor]) -> dict[str, float]:
         ),
         "A total is returned, not a mean.": total,
         "The sum of the batch means is returned, not a mean.": means,
-        "A result is that of the last batch alone (or 0). "
-        "Are the counters reset inside the loop?": batches[-1].mean().item(),
+        "A result is that of the last batch alone. Are the counters reset inside the loop?": (
+            batches[-1].mean().item()
+        ),
     }

@@ -1,0 +1,140 @@
+"""Judge `fit`: what it did to a small model, and the history that it returned."""
+
+import contextlib
+import io
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.optim.optimizer import register_optimizer_step_post_hook
+from torch.utils.data import DataLoader, TensorDataset
+
+from cnnlab.judge.api import CheckFailed, HiddenTrial, array, check, close, show
+from cnnlab.kit.checks.plain import to_plain
+from cnnlab.kit.plots import HISTORY_KEYS
+
+from ..shared.epochs import CLASSES, PIXELS, Witness, draw_epoch
+
+BATCH_SIZE = 8
+
+
+def watch_fit(
+    fit: Callable[..., Any],
+    data: list[tuple[Tensor, Tensor]],
+    weight: Tensor,
+    epochs: int,
+    learning_rate: float,
+) -> dict[str, Any]:
+    model = Witness(weight)
+    loaders = [DataLoader(TensorDataset(*pair), BATCH_SIZE) for pair in data]
+    stepped: list[torch.optim.Optimizer] = []
+    with (
+        register_optimizer_step_post_hook(lambda optimizer, *_: stepped.append(optimizer)),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+    ):
+        history = fit(model, *loaders, epochs, learning_rate)
+    return {
+        "history": to_plain(history),  # a copy, in case the second call changes it
+        "again": fit(Witness(weight), *loaders, 1, learning_rate),
+        "weight": model.linear.weight,
+        "passes": len(model.passes),
+        "steps": len(stepped),
+        "optimizers": [type(optimizer).__name__ for optimizer in dict.fromkeys(stepped)],
+        "rates": [optimizer.param_groups[0]["lr"] for optimizer in stepped[-1:]],
+        "lines": sum(bool(line.strip()) for line in printed.getvalue().splitlines()),
+    }
+
+
+@check("fit")
+def fit(t: HiddenTrial) -> None:
+    epochs = t.rng.randint(2, 4)
+    data = [draw_epoch(t, BATCH_SIZE, wrong_per_batch) for wrong_per_batch in (1, 5)]
+    inputs = {
+        "data": data,
+        "weight": 0.1 * torch.randn(CLASSES, PIXELS),
+        "epochs": epochs,
+        "learning_rate": t.rng.uniform(0.02, 0.04),
+    }
+    seen = t.run(watch_fit, **inputs)
+    t.require(seen["passes"], "`fit` never runs the model that it is given.")
+    t.require(
+        not close(seen["weight"], inputs["weight"]),
+        "The model's weights do not change. Does the training pass get the optimizer?",
+    )
+    right = t.solution(watch_fit, **inputs)
+    batches = [len(labels.split(BATCH_SIZE)) for _, labels in data]
+    t.expect(
+        seen["lines"] >= min(epochs, seen["steps"] // batches[0]),
+        "A line of progress is not printed in each epoch.",
+        cost=0.1,
+    )
+
+    trained_rightly = close(seen["weight"], right["weight"], atol=1e-5)
+    if not trained_rightly:
+        t.charge(_training_slip(seen, right, epochs, *batches), 0.4)
+    with t.part(0.5):
+        # After a slip in training, the history's length and values are wrong for that reason.
+        history = _columns(seen["history"], epochs if trained_rightly else None)
+        if trained_rightly:
+            _judge_values(history, _columns(right["history"], epochs))
+        t.expect(
+            all(len(_columns(seen["again"], None)[key]) <= 1 for key in HISTORY_KEYS)
+            or not trained_rightly,
+            "A second call adds to the first one's history. Each should start a new one.",
+            cost=0.2,
+        )
+
+
+def _training_slip(
+    seen: dict[str, Any], right: dict[str, Any], epochs: int, batches: int, val_batches: int
+) -> str:
+    kinds = set(seen["optimizers"])
+    if kinds != {"Adam"}:
+        return f"The optimizer should be Adam, but it is {show(', '.join(kinds))}."
+    if not close(seen["rates"], right["rates"]):
+        return "The optimizer does not use the `learning_rate` that is passed in."
+    if len(seen["optimizers"]) > 1:
+        return "A new optimizer is made in each epoch, so Adam forgets its running averages."
+    if seen["steps"] == epochs * (batches + val_batches):
+        return "The model also trains on the validation data."
+    if seen["steps"] != right["steps"]:
+        return (
+            f"{epochs} epochs of {batches} training batches should make {right['steps']} steps, "
+            f"but there were {show(seen['steps'])}. Is the number of epochs right?"
+        )
+    return (
+        "The weights are not those that cross-entropy and Adam's default settings give on the "
+        "training loader."
+    )
+
+
+def _columns(history: Any, length: int | None) -> dict[str, Any]:
+    if not isinstance(history, dict):
+        raise CheckFailed(f"The history should be a dict, but it is {show(history)}.")
+    columns = {}
+    for key in HISTORY_KEYS:
+        if key not in history:
+            raise CheckFailed(f"The history has no key {key!r}.")
+        columns[key] = array(history[key], f"history[{key!r}]").ravel()
+        if length is not None and len(columns[key]) != length:
+            raise CheckFailed(
+                f"history[{key!r}] should have one number for each of {length} epochs, "
+                f"but it has {len(columns[key])}."
+            )
+    return columns
+
+
+def _judge_values(history: dict[str, Any], right: dict[str, Any]) -> None:
+    for key, values in history.items():
+        if close(values, right[key]):
+            continue
+        for other in HISTORY_KEYS:
+            if close(values, right[other]):
+                raise CheckFailed(f"history[{key!r}] holds the values of {other!r}.")
+        if close(values, 100 * right[key]):
+            raise CheckFailed(f"history[{key!r}] holds percentages, not fractions.")
+        raise CheckFailed(
+            f"history[{key!r}] should be {show(right[key])}, but it is {show(values)}. Record "
+            "what the training pass returns, and then evaluate on the validation loader."
+        )
