@@ -50,9 +50,12 @@ def test_title_and_author_fall_back_and_can_be_overridden(export):
         ("\\begin{align}\na &= b \\tag{7}\\\\\nc &= d \\label{x}\n\\end{align}", "a=b(7)c=d"),
         (r"$$\begin{bmatrix}1&2\\3&4\end{bmatrix}$$", "[1324]"),  # drawn column by column
         (r"$$f=\begin{cases}x&x>0\\0&\text{else}\end{cases}$$", "0else"),
+        (r"$$f=\left\{\begin{array}{ll}1&a\\0&b\end{array}\right.$$", "f={1a0b"),
+        (r"$$x=\begin{matrix}1&2\\3&4\end{matrix}+y$$", "x=1324+y"),
+        (r"$$\left[\begin{array}{cc}1&2\\3&4\end{array}\right]$$", "[1324]"),
         (r"$ a_1 * b_2 * c $", "a1∗b2∗c"),
         (r"$$a=1\\b=2$$", "a=1b=2"),
-        (r"$\|w\| \otimes A \cap B \odot \alpha$", "‖w‖⊗A∩B⊙α"),
+        (r"$\|w\|_2 \otimes A \cap B \odot \alpha$", "‖w‖2⊗A∩B⊙α"),
         (r"$\boxed{a, b} \big( {\rm ReLU} \color{red}{z} \big)$", "a,b(ReLUz)"),
         (r"$\text{\# of std}$", "#ofstd"),
         ("> $$a\n> + b$$", "a+b"),

@@ -2,6 +2,7 @@
 
 import io
 import socket
+import subprocess
 
 import pytest
 from hypothesis import given, settings
@@ -9,7 +10,7 @@ from hypothesis import strategies as st
 from pypdf import PdfReader
 
 from cnnlab.kit.errors import UserError
-from cnnlab.kit.pdf import compile_typst, export_pdf, formulas, markdown, render_pdf
+from cnnlab.kit.pdf import compile_typst, export_pdf, formulas, render_pdf
 from cnnlab.kit.pdf.limits import LIMITS
 from pdf.cells import bitmap, code, encoded, shown, stream, svg
 
@@ -121,10 +122,18 @@ def test_html_that_never_ends_stays_visible(export):
     assert "R&D" in pdf.text and "<!-- open" in pdf.text
 
 
-def test_a_macro_that_exhausts_pandoc_leaves_formulas_as_source(export, monkeypatch):
-    monkeypatch.setattr(markdown, "PANDOC_MEMORY", "64m")
-    doubling = r"$\newcommand{\a}[1]{\a{#1#1#1#1#1#1#1#1}}\newcommand{\b}{\a{xxxxxxxx}}\b "
-    assert "then $y$" in export(doubling + "$ then $y$").text
+def test_formulas_that_exhaust_pandoc_are_shown_as_source(export, monkeypatch):
+    real_run = subprocess.run
+
+    def run(command, **options):
+        if b"endless" in options["input"]:
+            raise subprocess.TimeoutExpired(command, options["timeout"])
+        return real_run(command, **options)
+
+    monkeypatch.setattr(subprocess, "run", run)
+    assert r"first $\endless$ then $y$" in export(r"*first* $\endless$ then $y$").text
+    with pytest.raises(UserError, match="pandoc could not read"):
+        export("endless prose")
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ def build_document(
     body = _body(cells, outputs, images, _language(metadata))
     _refuse_if_huge(body)
 
-    heading = [printable(title)] if title else _take_title(body) or [printable(name)]
+    heading = ([] if title else _take_title(body)) or [printable(title or name)]
     headings = [node for node in elements(body) if node["kind"] == "heading"]
     levels = sorted({node["level"] for node in headings})
     for node in headings:

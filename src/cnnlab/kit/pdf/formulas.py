@@ -7,6 +7,11 @@ MAX_NESTING = 20
 MAX_MACROS = 20  # in one formula
 
 _DEFINES = re.compile(r"\\(?:(?:re)?newcommand|DeclareMathOperator)\*?\s*\{?\s*(\\[a-zA-Z]+)")
+_ROWS = (
+    r"\\begin\{(?P<name>array(?=\}\s*\{)|matrix|aligned)\}(?:(?<=y\})\s*\{[^{}]*\})?"
+    r"(?P<rows>.*?)\\end\{(?P=name)\}"
+)
+_UNBRACKETED = "UNBRACKETED"
 # Commands that MathJax takes and pandoc does not. Sizes and colours go; the content stays.
 _FOR_PANDOC = [
     (r"\\def\s*(\\[a-zA-Z]+)((?:#\d)*)", lambda m: rf"\newcommand{{{m[1]}}}[{len(m[2]) // 2}]"),
@@ -14,8 +19,10 @@ _FOR_PANDOC = [
     (r"\\(?:label|(?:text)?color|[hv]?phantom)\s*\{[^{}]*\}", lambda m: " "),
     (r"\\(?:[bB]igg?[lrm]?|[lL]arge|LARGE|[hH]uge|small|tiny)(?![a-zA-Z])", lambda m: " "),
     (r"\{\s*\\(rm|bf|it|cal|sf|tt)(?![a-zA-Z])([^{}]*)\}", lambda m: rf"{{\math{m[1]}{{{m[2]}}}}}"),
+    (rf"(?s)\\left\s*\\\{{\s*{_ROWS}\s*\\right\s*\.", lambda m: _environment("cases", m["rows"])),
+    (rf"(?s)(\\left\s*(?:[(\[|]|\\[{{|])\s*)?{_ROWS}", lambda m: _bare_matrix(m)),
     (
-        r"(?s)\\begin\{(cases|array)\}.*?\\end\{\1\}",
+        r"(?s)\\begin\{cases\}.*?\\end\{cases\}",
         lambda m: re.sub(r"(?<!\\)&", r"&\\quad ", m[0]),
     ),
 ]
@@ -23,9 +30,9 @@ _FOR_PANDOC = [
 _FOR_TYPST = [
     (r"#box\(stroke: black, inset: 3pt, \[\$", "boxed("),
     (r"\$\]\)", ")"),
-    (r"\bsect\b", "inter"),
-    (r"\b(times|dot|plus|minus|ast)\.circle\b", r"\1.o"),
-    (r" ?(?<![\w.])parallel(?![\w.]) ?", "‖"),
+    (r"(?<![a-z.])sect(?![a-z])", "inter"),
+    (r"(times|dot|plus|minus|ast)\.circle", r"\1.o"),
+    (r" ?(?<![a-z.])parallel(?![a-z.]) ?", "‖"),
 ]
 _STRING_OR_ESCAPE = re.compile(r'("(?:[^"\\]|\\.)*"|\\.)', re.DOTALL)
 _HARMLESS_CODE = re.compile(r"#none(?=,)|#h\(-?[\d.]+em\)(?= |\Z)")
@@ -48,8 +55,7 @@ def for_pandoc(formulas: list[str]) -> list[str]:
             macros[definition[1]] = latex[definition.start() : end]
             latex = latex[: definition.start()] + latex[end:]
         if r"\\" in latex and r"\begin" not in latex:
-            rows = "aligned" if "&" in latex else "gathered"
-            latex = rf"\begin{{{rows}}}{latex}\end{{{rows}}}"
+            latex = _environment("aligned" if "&" in latex else "gathered", latex)
         prepared.append(_definitions_for(latex, macros) + latex)
     return prepared
 
@@ -59,7 +65,8 @@ def for_typst(converted: str) -> str | None:
     match = re.fullmatch(r"\$ (.*) \$\s*", converted, re.DOTALL)
     if not match or len(converted) > 4 * MAX_FORMULA_CHARACTERS:
         return None
-    pieces = _STRING_OR_ESCAPE.split(match[1].replace('delim: "||"', 'delim: "‖"'))
+    math = match[1].replace(f'upright("{_UNBRACKETED}") mat(delim: "("', "mat(delim: #none")
+    pieces = _STRING_OR_ESCAPE.split(math.replace('delim: "||"', 'delim: "‖"'))
     for index in range(0, len(pieces), 2):
         for pattern, replacement in _FOR_TYPST:
             pieces[index] = re.sub(pattern, replacement, pieces[index])
@@ -69,10 +76,21 @@ def for_typst(converted: str) -> str | None:
     return "".join(pieces)
 
 
+def _environment(name: str, rows: str) -> str:
+    return rf"\begin{{{name}}}{rows}\end{{{name}}}"
+
+
+def _bare_matrix(match: re.Match[str]) -> str:
+    """pandoc writes a matrix without brackets as loose lines. Give it marked ones, for a while."""
+    if match[1] or match["name"] == "aligned":
+        return match[0]
+    return rf"\text{{{_UNBRACKETED}}}" + _environment("pmatrix", match["rows"])
+
+
 def _definitions_for(latex: str, macros: dict[str, str]) -> str:
     """Only the macros that are used, so that a faulty one spoils no other formula."""
     texts = [latex]
-    seen = set()
+    seen: set[str] = set()
     for text in texts:  # grows while macros use further macros
         for name in re.findall(r"\\[a-zA-Z]+", text):
             if name in macros and name not in seen and len(seen) < MAX_MACROS:

@@ -41,7 +41,10 @@
     let source = text(caution, raw(node.text))
     return if node.display { block(inset: (x: 1em), source) } else { source }
   }
-  let boxed(inner) = box(stroke: 0.5pt, inset: 4pt, math.equation(math.display(inner)))
+  let boxed(inner) = box(stroke: 0.5pt, inset: 4pt, {
+    set text(top-edge: "bounds", bottom-edge: "bounds")
+    math.equation(math.display(inner))
+  })
   let body = eval(node.typst, mode: "math", scope: (boxed: boxed)).body
   if not node.display { return math.equation(body) }
   let equation = math.equation(block: true, body)
