@@ -105,12 +105,12 @@ def check_per_class_accuracy(t: Trial, name: str = "per_class_accuracy") -> None
         with t.part(share):
             result = t.run(call_on_matrix, function=Answer(name), counts=counts)
             found = array(result, f"The accuracies of {classes} classes", (classes,))
-            _judge_accuracies(t, found, counts)
+            judge_accuracies(t, found, counts)
         if t.lost > lost:
             return
 
 
-def _judge_accuracies(t: Trial, found: np.ndarray, counts: np.ndarray) -> None:
+def judge_accuracies(t: Trial, found: np.ndarray, counts: np.ndarray) -> None:
     expected = recall(counts)
     if close(found, expected):
         return
