@@ -303,7 +303,7 @@ def receptive_field(t: HiddenTrial) -> None:
 
 def run_mended(mended_network: Callable[[], nn.Module], images: Tensor) -> dict[str, Any]:
     model = mended_network()
-    layers = [m for m in model.modules() if isinstance(m, nn.Conv2d | nn.Linear)]
+    layers = [m for kind in (nn.Conv2d, nn.Linear) for m in model.modules() if isinstance(m, kind)]
     sides: list[int] = []
     for layer in layers[:1]:
         layer.register_forward_hook(lambda _, __, output: sides.extend(output.shape[2:]))

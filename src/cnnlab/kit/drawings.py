@@ -28,7 +28,7 @@ def weighted_sum(image: Tensor, kernel: Tensor, row: int = 0, column: int = 0) -
         ("Feature map", output, OUTPUT, (row, column, 1)),
     ]
     widths = [values.shape[1] for _, values, _, _ in panels]
-    figure, grid = plt.subplots(1, 3, figsize=(7.5, 3.4), width_ratios=widths, layout="constrained")
+    figure, grid = plt.subplots(1, 3, figsize=(7.5, 3.8), width_ratios=widths, layout="constrained")
     for axes, (name, values, colour, window) in zip(grid, panels, strict=True):
         height, width = values.shape
         _draw_grid(axes, height, width, colour)
@@ -47,7 +47,8 @@ def sliding_kernel(size: int, kernel_size: int, stride: int = 1, padding: int = 
     except RuntimeError as error:
         raise UserError(f"That window cannot slide over that input: {error}") from error
     places = {"First": 0, "Second": min(1, side**2 - 1), "Last": side**2 - 1}
-    figure, grid = plt.subplots(1, 4, figsize=(9.5, 3.1), layout="constrained")
+    widths = [size + 2 * padding] * len(places) + [side]
+    figure, grid = plt.subplots(1, 4, figsize=(9.5, 3.4), width_ratios=widths, layout="constrained")
     *inputs, output = grid
     _draw_grid(output, side, side, OUTPUT)
     output.set_title(f"Output, {side}×{side}", fontsize=10)

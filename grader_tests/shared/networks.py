@@ -1,0 +1,133 @@
+"""Compare a prescribed network, on random weights, with its design and with slips from it."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cnnlab.kit.checks import Answer, CheckFailed, Trial, array, close
+from cnnlab.kit.checks.probing import seeded
+
+Weights = dict[str, tuple[Tensor, Tensor]]
+ENDINGS: dict[str, Callable[[Tensor], Tensor]] = {
+    "": lambda logits: logits,
+    "A softmax": lambda logits: logits.softmax(1),
+    "A log-softmax": lambda logits: logits.log_softmax(1),
+    "A ReLU": torch.relu,
+    "A sigmoid": torch.sigmoid,
+}
+
+
+@dataclass(frozen=True)
+class Design:
+    """Convolutions with padding 1, then linear layers, with ReLUs between; dropout before the last.
+
+    `layers` maps the name that messages use to the weight's shape. No two shapes may be equal.
+    """
+
+    image: tuple[int, int, int]
+    layers: Mapping[str, tuple[int, ...]]
+    pooled: tuple[str, ...]
+    dropout: float
+
+
+def draw_weights(layers: Mapping[str, tuple[int, ...]], seed: int) -> Weights:
+    """Each layer's (weight, bias), at a scale that keeps the signal alive to the last layer."""
+    with seeded(seed):
+        weights = {
+            name: (nn.init.kaiming_uniform_(torch.empty(shape)), 0.1 * torch.randn(shape[0]))
+            for name, shape in layers.items()
+        }
+    weights[list(layers)[-1]][1][0] = -30  # a negative logit, without which a last ReLU could hide
+    return weights
+
+
+def run_network(
+    build: Callable[..., nn.Module], arguments: dict, layers: dict, images: Tensor, seed: int
+) -> dict[str, Any]:
+    """Weights go to layers by their shape, so the layers' names and order do not matter."""
+    model = build(**arguments)
+    if any(nn.parameter.is_lazy(parameter) for parameter in model.parameters()):
+        model(images)
+    given = {pair[0].shape: pair for pair in draw_weights(layers, seed).values()}
+    shapes = [tuple(parameter.shape) for parameter in model.parameters()]
+    for layer in model.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear) and layer.weight.shape in given:
+            layer.weight, layer.bias = map(nn.Parameter, given[layer.weight.shape])
+    outputs = []
+    for training, dropout_seed in [(False, seed), (False, seed + 1), (True, seed)]:
+        with seeded(dropout_seed):
+            outputs.append(model.train(training)(images))
+    differentiable = getattr(outputs[-1], "requires_grad", False)
+    return {"shapes": shapes, "outputs": outputs, "differentiable": differentiable}
+
+
+def hidden_units(design: Design, weights: Weights, x: Tensor, no_relu: Collection[str]) -> Tensor:
+    """What reaches the dropout."""
+    for name, (weight, bias) in list(weights.items())[:-1]:
+        if weight.ndim == 4:
+            x = functional.conv2d(x, weight, bias, padding=1)
+        else:
+            x = functional.linear(x.flatten(1), weight, bias)
+        x = x if name in no_relu else x.relu()
+        x = functional.max_pool2d(x, 2) if name in design.pooled else x
+    return x
+
+
+def same(found: np.ndarray, expected: Tensor) -> bool:
+    return close(found, expected, rtol=1e-3, atol=1e-3)
+
+
+def check_network(t: Trial, name: str, design: Design, **arguments: Any) -> None:
+    """Judge the model that `name(**arguments)` builds."""
+    seed, images = t.rng.randrange(2**31), torch.randn(t.rng.randint(2, 3), *design.image)
+    inputs = {"arguments": arguments, "layers": dict(design.layers), "images": images, "seed": seed}
+    seen = t.run(run_network, build=Answer(name), **inputs)
+    weights = draw_weights(design.layers, seed)
+    for layer, pair in weights.items():
+        t.require(list(pair[0].shape) in seen["shapes"], f"No layer has the size of {layer}.")
+    t.require(
+        sorted(seen["shapes"]) == sorted(list(x.shape) for pair in weights.values() for x in pair),
+        "The network has a layer too many, or a layer without its bias.",
+    )
+    *activated, last = design.layers
+    classes, units = design.layers[last]
+    what, shape = f"The output for {len(images)} images", (len(images), classes)
+    first, second, training = (array(output, what, shape) for output in seen["outputs"])
+    always_on = not close(first, second)
+    with seeded(seed):
+        mask = functional.dropout(torch.ones(len(images), units), design.dropout)
+
+    def logits(hidden: Tensor, ending: str, *, dropout: bool) -> Tensor:
+        x = hidden * mask if dropout else hidden
+        return ENDINGS[ending](functional.linear(x, *weights[last]))
+
+    # The right network comes first, so the others cost nothing unless it does not fit.
+    convolutions = [layer for layer in activated if len(design.layers[layer]) == 4]
+    unpooled = [layer for layer in convolutions if layer not in design.pooled]
+    singles = [[layer] for layer in activated]
+    for no_relu in [[], *singles, list(design.pooled), unpooled, convolutions, activated]:
+        hidden = hidden_units(design, weights, images, no_relu)
+        fitting = [end for end in ENDINGS if same(first, logits(hidden, end, dropout=always_on))]
+        if fitting:
+            break
+    else:
+        raise CheckFailed(
+            "The outputs are not those of the network described. Compare your layers, ReLUs, "
+            "pools and dropout with it, one by one."
+            + (" Dropout is also active in evaluation mode." if always_on else "")
+        )
+
+    ending = fitting[0]
+    t.expect(not no_relu, f"A ReLU is missing after {', '.join(no_relu)}.", cost=0.4)
+    t.expect(not ending, f"{ending} is applied to the logits. They should stay raw.", cost=0.4)
+    t.expect(not always_on, "Dropout is active in evaluation mode.", cost=0.3)
+    if same(training, logits(hidden, ending, dropout=False)):
+        t.charge("Dropout is skipped: training mode gives the same output as evaluation.", 0.3)
+    elif not same(training, logits(hidden, ending, dropout=True)):
+        t.charge(f"Dropout should act once, with p = {design.dropout}, before the last layer.", 0.3)
+    t.expect(seen["differentiable"], "No gradient can flow back from the logits.", cost=0.5)
