@@ -1,0 +1,159 @@
+"""Tasks 1 to 4: the split, a look at the data, normalisation and the loaders."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import TensorDataset
+
+from cnnlab.judge.api import HiddenTrial, array, check, close, number, show
+
+from ..shared.data import check_split, check_statistics, pair
+from ..shared.files import check_png
+from ..shared.metrics import first_match
+
+TRAINING_STATISTICS = (0.1307, 0.3081)
+TEST_STATISTICS = (0.1325, 0.3105)
+SPLIT_NOISE = 0.001  # ten times the spread of either statistic over random splits
+
+
+@check("split")
+def split(t: HiddenTrial) -> None:
+    count, size, seed = t.rng.randint(300, 400), t.rng.randint(85, 120), t.rng.randint(50, 999)
+    cases = [(count, size, seed), (count, size, seed), (count, size, seed + 1)]
+    first, again, other = t.call_each("split_indices", cases)
+    val = check_split(t, first, count, size)
+    if np.ptp(val) < len(val):
+        t.charge("The split is not random: the validation indices are one unbroken run.", 0.5)
+    elif set(val) != set(_validation_part(t, again)):
+        t.charge("The split is not reproducible: the same seed gave two different splits.", 0.4)
+    elif set(val) == set(_validation_part(t, other)):
+        t.charge("The `seed` argument is ignored: two seeds gave the same split.", 0.3)
+
+
+def _validation_part(t: HiddenTrial, result: Any) -> np.ndarray:
+    return array(pair(t, result, "of index lists")[1], "The indices").ravel()
+
+
+@check("explore")
+def explore(t: HiddenTrial) -> None:
+    with t.part(0.4):
+        classes = t.rng.randint(6, 9)
+        counts = np.array([t.rng.randint(1, 9) for _ in range(classes)])
+        gaps = counts * ~np.isin(range(classes), [t.rng.randrange(classes - 1), classes - 1])
+        full, sparse = t.call_each("class_counts", [(_labels(c), classes) for c in (counts, gaps)])
+        found = array(full, f"The counts of {classes} classes", (classes,))
+        t.require(close(found, counts), f"The counts should be {show(counts)}, not {show(found)}.")
+        t.expect(close(sparse, gaps), "A class that is absent should have a count of 0.", cost=0.2)
+    with t.part(0.6):
+        for rows, columns, height, width in [(4, 8, 28, 28), (3, 2, 5, t.rng.randint(6, 9))]:
+            images = torch.randint(256, (rows * columns, 1, height, width), dtype=torch.uint8)
+            shape = (rows * height, columns * width)
+            grid = array(t.call("tile", images, rows, columns), f"The {rows}×{columns} grid", shape)
+            cells = np.stack([c for row in np.vsplit(grid, rows) for c in np.hsplit(row, columns)])
+            by_column = images.view(columns, rows, height, width).transpose(0, 1).flatten(0, 1)
+            t.require(not close(cells, by_column), "The grid is filled by columns, not by rows.")
+            t.require(
+                not close(grid, images.view(shape)),
+                "The pixels are scrambled: a reshape alone does not put images side by side.",
+            )
+            t.require(close(cells, images[:, 0]), "The grid does not hold the images in order.")
+        check_png(t, "plots/sample_grid.png", share=0.25)
+
+
+def _labels(counts: np.ndarray) -> Tensor:
+    labels = torch.repeat_interleave(torch.tensor(counts))
+    return labels[torch.randperm(len(labels))]
+
+
+@check("statistics")
+def statistics(t: HiddenTrial) -> None:
+    brightness = torch.linspace(40, t.rng.randint(200, 255), t.rng.randint(9, 14))
+    images = (torch.rand(len(brightness), 1, 28, 28) * brightness.view(-1, 1, 1, 1)).byte()
+    check_statistics(t, t.call("pixel_statistics", images), images)
+
+
+@check("normalize")
+def normalize(t: HiddenTrial) -> None:
+    mean, std = number(t.value("MEAN"), "MEAN"), number(t.value("STD"), "STD")
+    t.expect(
+        close([mean, std], TRAINING_STATISTICS, atol=SPLIT_NOISE),
+        "MEAN and STD are the test set's statistics. Every split takes the training set's."
+        if close([mean, std], TEST_STATISTICS, atol=SPLIT_NOISE)
+        else f"MEAN = {show(mean)} and STD = {show(std)} are not the training set's statistics.",
+        cost=0.4,
+    )
+    with t.part(0.6):
+        images = torch.rand(t.rng.randint(3, 6), 1, 28, 28)
+        results = t.call_each("eval_transform", [(images.clone(),), (images.clone(),)])
+        found, again = (array(result, "The result", tuple(images.shape)) for result in results)
+        t.require(close(found, again), "The transform is random: evaluation data is augmented.")
+        t.require(not close(found, images), "The transform leaves the images as they are.")
+        t.require(
+            abs(found.mean()) > 1e-3 or abs(found.std() - 1) > 1e-2,
+            "The images are normalised by their own statistics, so the test set gets other "
+            "statistics than the training set.",
+        )
+        slips = {
+            "The images are divided by 255 a second time.": (images / 255 - mean) / std,
+            "Only the mean is divided by STD. Are brackets missing?": (
+                images - torch.tensor(mean) / std
+            ),
+        }
+        t.require(
+            close(found, (images - mean) / std, atol=1e-4),
+            first_match(found, slips) or "The images are not standardised with MEAN and STD.",
+        )
+
+
+def two_epochs(make_loader: Callable[..., Any], images: Tensor, batch_size: int) -> Any:
+    """The batches of two epochs, for evaluation and for training. Image i has the label i."""
+    dataset = TensorDataset(images, torch.arange(len(images)))
+    made = [make_loader(dataset, batch_size, training) for training in (False, True)]
+    return [[list(loader), list(loader)] for loader in made]
+
+
+@check("loaders")
+def loaders(t: HiddenTrial) -> None:
+    batch_size = t.rng.randint(5, 7)
+    sizes = [batch_size] * 4 + [t.rng.randint(2, 4)]
+    in_order = np.arange(sum(sizes))
+    images = torch.rand(len(in_order), 1, 28, 28)
+    served = t.run(two_epochs, images=images, batch_size=batch_size)
+    for kind, epochs in zip(("evaluation", "training"), served, strict=True):
+        with t.part(0.5):
+            t.require(
+                all(isinstance(batch, list) and len(batch) == 2 for batch in epochs[0] + epochs[1]),
+                "The loader should yield (images, labels) pairs.",
+            )
+            found = [np.size(labels) for _, labels in epochs[0]]
+            if found == sizes[:-1]:
+                t.charge("The short last batch is dropped, so its images are never seen.", 0.15)
+            else:
+                t.require(found == sizes, f"The batch sizes should be {sizes}, not {found}.")
+            t.require(len(epochs[1]) == len(found), "The loader cannot be used a second time.")
+            (pixels, order), (_, next_order) = (
+                [
+                    np.concatenate([array(part, "A batch") for part in parts])
+                    for parts in zip(*e, strict=True)
+                ]
+                for e in epochs
+            )
+            t.require(
+                len(set(order) & set(in_order)) == len(order),
+                f"An epoch of the {kind} loader should serve each pair once.",
+            )
+            shuffled = not close(order, in_order[: len(order)])
+            changed = not close(pixels, images[order.astype(int)])
+            if kind == "evaluation":
+                t.expect(not shuffled, "The evaluation data is shuffled.", cost=0.3)
+                t.expect(not changed, "The evaluation data is augmented.", cost=0.3)
+            else:
+                t.expect(
+                    not close(order, next_order),
+                    "The training data is not shuffled anew in each epoch.",
+                    cost=0.3,
+                )
+                t.expect(changed, "The training data does not go through RandomShifts.", cost=0.2)

@@ -1,0 +1,1 @@
+"""What mnist_pipeline leaves on disk: its best checkpoint, and a repository made of its code."""
