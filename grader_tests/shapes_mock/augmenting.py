@@ -1,0 +1,186 @@
+"""Section C: the augmentation, where the loaders apply it, and its measured effect."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cnnlab.judge.api import CheckFailed, HiddenTrial, array, check, close, number, show
+from cnnlab.kit.data.images import ImageSet
+
+from ..shared.metrics import first_match
+from .drawing import CLASSES, SIDE
+
+CALLS, PAIRS = 3, 16
+DARK = 0.5
+TRAIN_SIZE, VAL_SIZE = 151, 37  # primes, so that the last batch is short whatever its size
+FIRST_SHADE = 100
+
+
+def augment_repeatedly(augment_batch: Callable[[Tensor], Tensor], images: Tensor) -> Any:
+    copies = [images.clone() for _ in range(CALLS)]
+    results = [augment_batch(copy) for copy in copies]
+    return results, all(copy.equal(images) for copy in copies)
+
+
+def _test_card() -> Tensor:
+    """An outline with no symmetry, well clear of the edges."""
+    card = torch.ones(SIDE, SIDE)
+    card[18:46, 20:44] = 0
+    card[20:44, 22:42] = card[18:30, 32:44] = 1
+    return card
+
+
+def _rim(pictures: np.ndarray) -> np.ndarray:
+    rim = np.pad(np.zeros((SIDE - 2, SIDE - 2), bool), 1, constant_values=True)
+    return pictures[:, rim]
+
+
+@check("augmentation")
+def augmentation(t: HiddenTrial) -> None:
+    card = _test_card()
+    images = torch.stack([card, torch.ones_like(card)]).repeat(PAIRS, 1, 1).unsqueeze(1)
+    results, untouched = t.run(augment_repeatedly, images=images)
+    calls = np.stack([array(each, "The augmented batch", tuple(images.shape)) for each in results])
+    cards, blanks = (calls[:, start::2].reshape(-1, SIDE, SIDE) for start in (0, 1))
+
+    ink = card.numpy().ravel() == 0
+    darkest = cards.reshape(len(cards), -1).argsort(axis=1)[:, : ink.sum()]
+    t.require(
+        ink[darkest].mean(axis=1).min() < 0.85,
+        "The drawing stays where it was: it is not moved, turned or resized.",
+    )
+    middle = np.s_[:, 12:-12, 12:-12]
+    t.require(
+        np.median(blanks[middle].mean(axis=(1, 2)))
+        > np.median(cards[middle].mean(axis=(1, 2))) + 0.015,
+        "Picture i of the result no longer shows the drawing of picture i, so its label is wrong.",
+    )
+    t.expect(untouched, "The batch that is passed in gets changed.", cost=0.2)
+    if t.expect(not close(calls[1:], calls[:-1]), "Every call gives the same result.", cost=0.5):
+        t.expect(
+            not close(calls[:, 2::2], calls[:, :-2:2]),
+            "All pictures of a batch get the same random choices. Each should get its own.",
+            cost=0.3,
+        )
+    if not t.expect(
+        calls.min() > -0.3 and calls.max() < 1.3,  # interpolation and noise overshoot a little
+        "The result leaves the range from 0 to 1. It should not be normalised, and white is 1.",
+        cost=0.3,
+    ):
+        return
+    if t.expect(
+        (_rim(blanks) < DARK).mean() < 0.04,
+        "The edges turn dark, which no real picture does. What fills the space that opens up?",
+        cost=0.3,
+    ):
+        cut, stray = ((_rim(each) < DARK).any(axis=1).mean() for each in (cards, blanks))
+        message = "The changes are too strong: even a mid-sized shape is often cut off at the edge."
+        t.expect(cut - stray < 0.4, message, cost=0.3)
+
+
+def mark(images: Tensor) -> Tensor:
+    """An augmentation that shows: it blackens the first pixel, and draws the second at random."""
+    marked = images.clone()
+    marked[..., 0, 0] = 0
+    marked[..., 0, 1] = torch.rand(marked.shape[:-2])
+    return marked
+
+
+def _flat_pictures(shades: Tensor) -> Tensor:
+    return shades.byte().view(-1, 1, 1, 1).repeat(1, 1, SIDE, SIDE)
+
+
+def watch_loaders(make_loaders: Callable[..., Any], eval_transform: Callable[..., Tensor]) -> Any:
+    """Every picture is one shade of grey, and its label says which."""
+
+    def one_pass(loader: Any) -> Tensor:
+        rows = [
+            torch.cat([y.view(-1, 1), x[:, 0, 0, :2], x[:, 0, 32, 32:33]], 1) for x, y in loader
+        ]
+        return torch.cat(rows) if rows else torch.empty(0, 4)
+
+    shades = [FIRST_SHADE + torch.arange(size) for size in (TRAIN_SIZE, VAL_SIZE)]
+    sets = [ImageSet(_flat_pictures(labels), labels, CLASSES) for labels in shades]
+    train, val = make_loaders(*sets, mark)
+    passes = {"train": one_pass(train), "again": one_pass(train), "val": one_pass(val)}
+    passes["plain"], passes["plain_val"] = map(one_pass, make_loaders(*sets, None))
+    return passes, eval_transform(_flat_pictures(torch.arange(256)) / 255)[:, 0, 32, 32]
+
+
+@check("loaders")
+def loaders(t: HiddenTrial) -> None:
+    passes, table = t.run(watch_loaders)
+    normalised = array(table, "The result of eval_transform", (256,))
+
+    def expect(condition: object, message: str, cost: float) -> bool:
+        return t.expect(condition or message in t.messages, message, cost=cost) and bool(condition)
+
+    for name, rows in passes.items():
+        labels, first, _, middle = array(rows, "The batches").T
+        part, size = ("validation", VAL_SIZE) if "val" in name else ("training", TRAIN_SIZE)
+        shades = FIRST_SHADE + np.arange(size)
+        t.require(
+            len(labels) and np.isin(labels, shades).all() and len(labels) >= size / 2,
+            f"The {part} loader does not give the pictures of the {part} set in each pass.",
+        )
+        message = "A loader should give each picture once. Is the short last batch dropped?"
+        expect(close(np.sort(labels), shades), message, 0.15)
+        message = "A loader's pictures do not go through eval_transform exactly once."
+        scaled = expect(close(middle, normalised[labels.astype(int)], atol=1e-3), message, 0.3)
+        unchanged = close(first, middle, atol=1e-3)
+        if part == "validation":
+            expect(unchanged, "The validation pictures are augmented.", 0.5)
+            expect((np.diff(labels) > 0).all(), "The validation loader shuffles.", 0.15)
+        elif name == "plain":
+            expect(unchanged, "With augmentation=None, the pictures are still augmented.", 0.3)
+        elif expect(
+            np.ptp(first) < 1e-3, "The given augmentation is not applied in training.", 0.5
+        ):
+            message = "The augmentation comes after normalisation, but it expects values in [0, 1]."
+            expect(not scaled or close(first[0], normalised[0], atol=1e-3), message, 0.3)
+        if part == "training":
+            expect((np.diff(labels) < 0).any(), "The training loader does not shuffle.", 0.3)
+
+    first_pass, second_pass = passes["train"], passes["again"]
+    if (np.diff(first_pass[:, 0]) < 0).any():
+        message = "The training order is the same in every pass."
+        expect(not close(first_pass[:, 0], second_pass[:, 0]), message, 0.15)
+    if np.ptp(first_pass[:, 1]) < 1e-3:
+        message = "The pictures are augmented once, not afresh in each pass."
+        expect(not close(np.sort(first_pass[:, 2]), np.sort(second_pass[:, 2])), message, 0.3)
+
+
+def _history(t: HiddenTrial, best: float) -> dict[str, list[float]]:
+    accuracies = [best - t.rng.uniform(0.1, 0.3) for _ in range(t.rng.randint(4, 9))]
+    accuracies[t.rng.randint(1, len(accuracies) - 2)] = best
+    others = ("train_loss", "train_acc", "val_loss")
+    return {"val_acc": accuracies} | {key: [t.rng.random() for _ in accuracies] for key in others}
+
+
+@check("gain")
+def gain(t: HiddenTrial) -> None:
+    low, high = t.rng.uniform(0.5, 0.7), t.rng.uniform(0.75, 0.9)
+    worse, better = _history(t, low), _history(t, high)
+    better["val_acc"][-1] = worse["val_acc"][-1] + 0.01  # the last epochs tell another story
+    results = t.call_each("augmentation_gain", [(worse, better), (better, worse)])
+    found = np.array([number(result, "The gain") for result in results])
+    signs = np.array([1, -1])
+    expected = 100 * (high - low) * signs
+    if close(found, expected, atol=0.051):
+        return
+    named = first_match(
+        found,
+        {
+            "It compares the last epochs, but fit ends with the best epoch's model.": signs,
+            "The gain is a fraction. It should be in percentage points.": expected / 100,
+            "The sign is reversed.": -expected,
+            "A drop should be negative.": abs(expected),
+            "The gain is relative to the plain run, not in points.": expected / [low, high],
+        },
+    )
+    if not named:
+        raise CheckFailed(f"The gain should be {show(expected[0])}, but it is {show(found[0])}.")
+    t.charge(named, 0.5)

@@ -1,0 +1,280 @@
+"""Section D: the schedule, early stopping, the best weights, and runs that repeat."""
+
+import random
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils.data import DataLoader, TensorDataset
+
+from cnnlab.judge.api import CheckFailed, HiddenTrial, array, check, close
+from cnnlab.kit.data.images import ImageSet
+
+from ..shared.metrics import first_match
+from .baseline import HISTORY_KEYS
+from .drawing import CLASSES, SIDE
+
+Script = list[int]  # for each epoch, how many of the validation samples are right
+VAL_SIZE = 20
+RATE, DECAY = 0.1, 0.9
+PATIENCE = 4
+
+
+def follow_schedule(make_optimizer: Callable[..., Any], epochs: int) -> Any:
+    network = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Flatten(), nn.Linear(2, 5))
+    optimizer, scheduler = make_optimizer(network, epochs)
+    rates = []
+    for _ in range(epochs):
+        rates.append(float(optimizer.param_groups[0]["lr"]))
+        optimizer.step()
+        scheduler.step()
+    covered = {parameter for group in optimizer.param_groups for parameter in group["params"]}
+    return rates, covered >= set(network.parameters())
+
+
+@check("schedule")
+def schedule(t: HiddenTrial) -> None:
+    for epochs in (15, t.rng.randint(25, 40)):
+        found, covered = t.run(follow_schedule, epochs=epochs)
+        rates = array(found, "The learning rates", (epochs,))
+        t.require(covered, "The optimizer does not hold all of the given model's parameters.")
+        t.require(np.ptp(rates) > 0, "The learning rate never changes.")
+        changes = np.diff(rates) / rates.max()
+        rebounds = ((changes > 1e-9) & ((changes < -1e-9).cumsum() > 0)).any()
+        for right, fault in [
+            (not rebounds, "the rate rises again after it has fallen"),
+            (
+                rates[-1] <= rates.max() / 5 * (1 + 1e-9),
+                "the last rate is over a fifth of the highest",
+            ),
+            (rates[-1] > 0, "the last epoch has a rate of 0, and learns nothing"),
+        ]:
+            if not t.expect(right, f"In a run of {epochs} epochs, {fault}.", cost=0.5):
+                return
+
+
+class Puppet(nn.Module):
+    """Learns from batches of three features, and takes batches of two for its logits."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 2))
+
+    def forward(self, batch: Tensor) -> Tensor:
+        return self.layers(batch) if batch.shape[1] == 3 else batch
+
+
+class Feed(DataLoader):
+    """A loader whose batches come from a generator."""
+
+    def __init__(self, batches: Callable[[], Iterator[Any]], count: int, size: int) -> None:
+        super().__init__(TensorDataset(torch.empty(count * size)), size)
+        self.batches = batches
+
+    def __iter__(self) -> Any:
+        return self.batches()
+
+
+def _fit_once(fit: Callable[..., Any], script: Script, patience: int, loss_falls: bool) -> Any:
+    network = Puppet()
+    optimizer = torch.optim.SGD(network.parameters(), RATE)
+    rates, states = [], []
+
+    def state() -> list[Tensor]:
+        return [
+            torch.cat([x.detach().flatten() for x in each])
+            for each in (network.parameters(), network.buffers())
+        ]
+
+    def training() -> Iterator[Any]:
+        for _ in range(2):
+            rates.append(optimizer.param_groups[0]["lr"])
+            yield torch.randn(4, 3), torch.tensor([0, 1, 0, 1])
+        states.append(state())
+
+    def validation() -> Iterator[Any]:
+        right = script[min(len(states), len(script)) - 1]
+        margin = 1000 * 0.8 ** len(states) / (VAL_SIZE - right) if loss_falls else 1.0
+        yield torch.tensor([[0, margin]] * VAL_SIZE), (torch.arange(VAL_SIZE) < right).long()
+
+    loaders = Feed(training, 2, 4), Feed(validation, 1, VAL_SIZE)
+    scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, DECAY)
+    history = fit(network, *loaders, optimizer, scheduler, len(script), patience)
+    return {"history": history, "rates": rates, "states": states, "final": state()}
+
+
+def fit_each(fit: Callable[..., Any], cases: list[tuple[Script, int]], loss_falls: bool) -> Any:
+    """Run `fit` with scripted validation accuracies. A falling loss shows who watches that."""
+    return [_fit_once(fit, script, patience, loss_falls) for script, patience in cases]
+
+
+def _runs(t: HiddenTrial, cases: list[tuple[Script, int]], loss_falls: bool = False) -> list[Any]:
+    runs = t.run(fit_each, cases=cases, loss_falls=loss_falls)
+    t.require(all(run["states"] for run in runs), "fit never goes through the training loader.")
+    t.require(
+        any(len(run["states"]) > 1 for run in runs),
+        "fit always ends after one epoch. Is the `return` inside the loop?",
+    )
+    return list(runs)
+
+
+@check("fit_schedule")
+def fit_schedule(t: HiddenTrial) -> None:
+    script = sorted(t.rng.sample(range(1, VAL_SIZE), t.rng.randint(3, 5)))
+    [run] = _runs(t, [(script, 9)])
+    ran = len(run["states"])
+    history = run["history"] if isinstance(run["history"], dict) else {}
+    if t.expect(ran == len(script), f"With epochs={len(script)}, {ran} epochs ran.", cost=0.5):
+        t.expect(
+            all(isinstance(history.get(k), list) and len(history[k]) == ran for k in HISTORY_KEYS)
+            and close(history["val_acc"], np.array(script) / VAL_SIZE),
+            "fit should return the history: four lists, with an entry for each epoch that ran.",
+            cost=0.5,
+        )
+    steps = np.arange(2 * ran)
+    mistakes = {
+        "The scheduler never steps.": RATE + 0 * steps,
+        "The scheduler steps after every batch, not after every epoch.": RATE * DECAY**steps,
+        "The scheduler steps before each epoch, not after it.": RATE * DECAY ** (steps // 2 + 1),
+    }
+    t.expect(
+        close(run["rates"], RATE * DECAY ** (steps // 2)),
+        first_match(run["rates"], mistakes) or "The scheduler should step once after each epoch.",
+        cost=0.5,
+    )
+
+
+def _stop(
+    script: Script, patience: int, *, ties: bool = False, reset: bool = True, memory: bool = True
+) -> int:
+    """The number of epochs that run. Each option, when changed, makes one known mistake."""
+    best, waited = -1, 0
+    for ran, right in enumerate(script, 1):
+        if right > best or (ties and right == best):
+            best, waited = right, 0 if reset else waited
+        else:
+            best, waited = best if memory else right, waited + 1
+            if waited >= patience:
+                return ran
+    return len(script)
+
+
+@check("early_stopping")
+def early_stopping(t: HiddenTrial) -> None:
+    base, wait = t.rng.randint(1, 8), t.rng.randint(3, 4)
+    patterns = [
+        ([2, 1, 5, 3, 4, 4, 4, 4], 2),  # a dip, a new best, then a climb that stays below it
+        ([1, 4, *[4] * (wait + 2)], wait),
+        ([3, 2, 1, 0], 1),
+    ]
+    cases = [([base + step for step in steps], patience) for steps, patience in patterns]
+    runs = _runs(t, cases, loss_falls=True)
+    ran = [len(run["states"]) for run in runs]
+    t.require(
+        any(count < len(script) for count, (script, _) in zip(ran, cases, strict=True)),
+        "The run goes on although the validation accuracy has stopped improving.",
+    )
+    mistakes = {
+        "It stops one epoch too late.": [_stop(s, p + 1) for s, p in cases],
+        "It stops one epoch too early.": [_stop(s, p - 1) for s, p in cases],
+        "A tie with the best accuracy counts as a new best.": [_stop(*c, ties=True) for c in cases],
+        "The wait does not start again at a new best.": [_stop(*c, reset=False) for c in cases],
+        "An epoch is compared with the one before it, not with the best.": [
+            _stop(*case, memory=False) for case in cases
+        ],
+    }
+    for count, (script, patience) in zip(ran, cases, strict=True):
+        if count == _stop(script, patience):
+            continue
+        if named := first_match(ran, mistakes):
+            t.charge(named, 0.5)
+            return
+        raise CheckFailed(
+            f"With a patience of {patience} and the accuracies {[n / VAL_SIZE for n in script]}, "
+            f"{_stop(script, patience)} epochs should run, but {count} did."
+        )
+
+
+@check("best_weights")
+def best_weights(t: HiddenTrial) -> None:
+    climb = sorted(t.rng.sample(range(8, VAL_SIZE), t.rng.randint(2, 3)))
+    cases = [([*climb, 5, 6, 4, 3, 2], 2), ([*climb, 5, 6], 9), ([7, 6, *climb], 9)]
+    outcomes = []
+    for run, (script, _) in zip(_runs(t, cases), cases, strict=True):
+        best = run["states"][np.argmax(script[: len(run["states"])])]
+        outcomes.append([close(*both) for both in zip(run["final"], best, strict=True)])
+        outcomes[-1].append(close(run["final"][0], run["states"][-1][0]))
+    weights, buffers, last = np.array(outcomes).T
+    t.require(
+        not last[:2].all(),
+        "The model ends with the last epoch's weights. Either the best ones are not restored, or "
+        "they are a shallow copy that training goes on changing.",
+    )
+    t.require(weights[:2].any(), "The weights that are restored are not those of the best epoch.")
+    t.expect(
+        weights.all(),
+        "The best weights come back only in some runs. They should after an early stop, and also "
+        "when the epochs run out.",
+        cost=0.5,
+    )
+    message = "Batch norm's running statistics are not restored with the weights."
+    t.expect(buffers[weights].all(), message, cost=0.5)
+
+
+def jitter(images: Tensor) -> Tensor:
+    return images * (random.random() + np.random.rand() + torch.rand(1).item()) / 3
+
+
+def experiments(run_experiment: Callable[..., Any], images: Tensor, runs: list[Any]) -> Any:
+    train_set = ImageSet(images, torch.arange(len(images)), CLASSES)
+    # One picture under all five labels: the validation accuracy can never improve.
+    val_set = ImageSet(images[[0] * len(CLASSES)], torch.arange(len(CLASSES)), CLASSES)
+    reports = []
+    for augmentation, epochs, seed in runs:
+        random.random(), np.random.rand(), torch.rand(1)
+        network, history = run_experiment(train_set, val_set, augmentation, epochs, seed)
+        sums = [value.double().sum() for value in network.state_dict().values()]
+        reports.append({"weights": sums, "history": history})
+    return reports
+
+
+@check("experiment")
+def experiment(t: HiddenTrial) -> None:
+    seed = t.rng.randrange(100, 1000)
+    images = torch.randint(256, (2, 1, SIDE, SIDE), dtype=torch.uint8)
+    runs = [(jitter, 1, seed), (jitter, 1, seed), (jitter, 1, seed + 1), (None, PATIENCE + 2, seed)]
+    reports = t.run(experiments, images=images, runs=runs)
+    for report in reports:
+        t.require(
+            isinstance(report["history"], dict) and set(HISTORY_KEYS) <= set(report["history"]),
+            "run_experiment should return the model, and then the history from fit.",
+        )
+    first, again, other, plain = (report["weights"] for report in reports)
+    accuracies = [array(report["history"]["val_acc"], "val_acc") for report in reports]
+
+    def same(one: Any, another: Any) -> bool:
+        return close(one, another, rtol=1e-7, atol=1e-7)
+
+    if same(first, again):
+        t.expect(not same(first, other), "Another seed gives the same run.", cost=2 / 3)
+        t.expect(not same(first, plain), "The given augmentation is not used.", cost=1 / 3)
+    else:
+        twice = t.run(experiments, images=images, runs=[(None, 1, seed)] * 2)
+        t.require(
+            same(twice[0]["weights"], twice[1]["weights"]),
+            "The same seed gives different runs. Is it set before anything random happens, "
+            "building the model included?",
+        )
+        t.charge("Torch is seeded, but Python's or NumPy's random numbers are not.", 1 / 3)
+    t.expect(
+        [each.size for each in accuracies] == [1, 1, 1, 1 + PATIENCE],
+        f"A run should last for the given epochs, with a patience of {PATIENCE}.",
+        cost=1 / 3,
+    )
+    t.expect(
+        all(close(value, 1 / len(CLASSES)) for each in accuracies for value in each.ravel()),
+        "The history's validation accuracy is not that of `val_set`.",
+        cost=1 / 3,
+    )
