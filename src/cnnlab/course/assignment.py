@@ -7,11 +7,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from cnnlab.course.settings import Tier
+from cnnlab.kit.data.cache import DATASETS
 from cnnlab.kit.errors import UserError
 
 Role = Literal["text", "provided", "answer", "test", "written"]
 
 NOTEBOOK_ONLY = "notebook-only"  # the tag of provided cells that the grader never runs
+TEXT_STUB = "YOUR ANSWER HERE"
+CODE_STUB = "\\1# YOUR CODE HERE\n\\1raise NotImplementedError()\n"  # as a regex replacement
 
 
 def _region(name: str) -> re.Pattern[str]:
@@ -29,6 +33,8 @@ class Cell:
     grade_id: str
     points: float
     source: str
+    is_code: bool
+    is_solution: bool
     notebook_only: bool
 
     @classmethod
@@ -50,6 +56,8 @@ class Cell:
             grade_id=marks.get("grade_id", ""),
             points=float(marks.get("points", 0)) if role in ("test", "written") else 0.0,
             source="".join(cell["source"]),
+            is_code=cell["cell_type"] == "code",
+            is_solution=bool(marks.get("solution")),
             notebook_only=NOTEBOOK_ONLY in metadata.get("tags", []),
         )
 
@@ -58,6 +66,18 @@ class Cell:
         """The cell as a student with full marks would leave it."""
         public = MARK_SCHEME.sub("", HIDDEN_TESTS.sub("", self.source))
         return SOLUTION.sub(r"\2", public).rstrip("\n")
+
+    @cached_property
+    def released(self) -> str:
+        """The cell as nbgrader's release leaves it, by which an untouched one is recognised."""
+        public = MARK_SCHEME.sub("", HIDDEN_TESTS.sub("", self.source))
+        if self.is_solution and not SOLUTION.search(public):
+            public = "BEGIN SOLUTION\nEND SOLUTION"
+        return SOLUTION.sub(CODE_STUB if self.is_code else TEXT_STUB + "\n", public).rstrip("\n")
+
+    @property
+    def label(self) -> str:
+        return self.grade_id.removesuffix("_answer")
 
     @cached_property
     def mark_scheme(self) -> str:
@@ -81,11 +101,28 @@ class Assignment:
     notebook: dict[str, Any]
 
     @classmethod
-    def read(cls, path: Path) -> "Assignment":
+    def read(cls, path: Path, tiers: dict[str, list[Tier]]) -> "Assignment":
+        """Read a source notebook, and spell out each `{{tiers:QUESTION}}` in its text."""
+
+        def spelled_out(match: re.Match[str]) -> str:
+            if match[1] not in tiers:
+                raise UserError(f"cnnlab.toml needs assignments.{path.stem}.tiers.{match[1]}.")
+            ordered = sorted(tiers[match[1]], key=lambda tier: tier.percent)
+            steps = [f"{tier.percent:g}% earns {tier.points:g}" for tier in ordered]
+            steps[0] += " points"
+            return ", ".join(steps[:-1]) + (", and " if steps[1:] else "") + steps[-1]
+
         try:
-            return cls(path.stem, json.loads(path.read_bytes()))
+            text = re.sub(r"\{\{tiers:([\w-]+)\}\}", spelled_out, path.read_text("utf-8-sig"))
+            return cls(path.stem, json.loads(text))
         except ValueError as error:
             raise UserError(f"{path} is not a notebook: {error}") from error
+
+    @cached_property
+    def datasets(self) -> list[str]:
+        """The downloadable data sets that the notebook's code names."""
+        code = "\n".join(cell.source for cell in self.cells if cell.is_code)
+        return [name for name in DATASETS if re.search(f"[\"']{name}[\"']", code)]
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -77,12 +77,19 @@ class Course:
             raise UserError(
                 f"There is no assignment {assignment!r}. Choose from: {', '.join(known)}."
             )
-        return Assignment.read(self.source(assignment) / f"{assignment}.ipynb")
+        notebook = self.source(assignment) / f"{assignment}.ipynb"
+        return Assignment.read(notebook, self.settings.of(assignment).tiers)
 
     def students(self, assignment: str) -> list[str]:
         """Those who have a folder for this assignment in submitted/."""
         folders = (self.root / "submitted").glob("*")
         return sorted(f.name for f in folders if os.path.lexists(f / assignment))
+
+    def assets(self, assignment: str) -> Path:
+        """Generated data that goes into the handout. Empty for most assignments."""
+        folder = self.private / "assets" / assignment
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     def source(self, assignment: str) -> Path:
         return self.root / "source" / assignment

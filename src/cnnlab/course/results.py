@@ -1,5 +1,6 @@
 """result.json: what the grader found in one submission."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -75,6 +76,16 @@ class Result(BaseModel):
         if self.reason is not None:
             return None
         return round(sum(question.score or 0.0 for question in self.questions), 2)
+
+
+@dataclass(frozen=True)
+class Graded:
+    """All that the grading of one submission produces."""
+
+    result: Result
+    notebook: str  # what formgrader shows, as JSON
+    files: dict[str, bytes] = field(default_factory=dict)  # the student's PDF and plots
+    blank: frozenset[str] = frozenset()  # the written questions that were plainly left empty
 
 
 def result_path(course: Course, student: str, assignment: str) -> Path:

@@ -1,0 +1,67 @@
+"""Read a student's notebook leniently. Nothing in it is trusted, its structure included."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+MAX_CELLS = 5000
+
+
+class Unreadable(Exception):
+    """No person could mark this either. The message gives the cause."""
+
+
+@dataclass(frozen=True)
+class StudentCell:
+    is_code: bool
+    source: str
+    grade_id: str
+    id: str
+    outputs: tuple[dict[str, Any], ...] = ()
+    attachments: tuple[dict[str, Any], ...] = ()
+
+
+def read_cells(content: bytes) -> list[StudentCell]:
+    if not content.strip():
+        raise Unreadable("is empty")
+    try:
+        notebook = json.loads(content, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise Unreadable(f"is not valid JSON, and may be cut short ({error})") from error
+    cells = _field(notebook, "cells", list)
+    if not cells:
+        raise Unreadable("has no cells")
+    if len(cells) > MAX_CELLS:
+        raise Unreadable(f"has more than {MAX_CELLS:,} cells")
+    return [_cell(cell) for cell in cells if isinstance(cell, dict)]
+
+
+def text_of(value: Any) -> str:
+    """Notebook text, stored as a string or as a list of lines, with Unix line ends."""
+    parts = value if isinstance(value, list) else [value]
+    text = "".join(part for part in parts if isinstance(part, str))
+    return text.encode(errors="replace").decode().replace("\r\n", "\n")
+
+
+def printed_text(cells: list[StudentCell]) -> str:
+    outputs = (output for cell in cells for output in cell.outputs)
+    return "\n".join(text_of(output.get("text")) for output in outputs)
+
+
+def _cell(cell: dict[str, Any]) -> StudentCell:
+    metadata = _field(cell, "metadata", dict)
+    return StudentCell(
+        is_code=cell.get("cell_type") == "code",
+        source=text_of(cell.get("source")).lstrip("\ufeff"),
+        grade_id=_field(_field(metadata, "nbgrader", dict), "grade_id", str),
+        id=_field(cell, "id", str) or _field(metadata, "id", str),  # the second is Colab's
+        outputs=tuple(o for o in _field(cell, "outputs", list) if isinstance(o, dict)),
+        attachments=tuple(
+            a for a in _field(cell, "attachments", dict).values() if isinstance(a, dict)
+        ),
+    )
+
+
+def _field(holder: Any, key: str, kind: type) -> Any:
+    value = holder.get(key) if isinstance(holder, dict) else None
+    return value if isinstance(value, kind) else kind()

@@ -1,0 +1,50 @@
+"""The `cnnlab` command. Each subcommand does its slow imports itself, so that help is instant."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from cnnlab import __version__
+from cnnlab.cli import accept, data, grade, init, pdf, release, solve
+from cnnlab.kit.errors import UserError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+for command in (
+    init.init,
+    data.data,
+    release.release,
+    solve.solve,
+    grade.grade,
+    accept.accept,
+    pdf.pdf,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cnnlab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def cnnlab(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Release, grade and return a course on convolutional networks.
+
+    Commands act on the course in the current folder.
+    They exit with 0 on success, 1 on an error, and 2 on wrong usage.
+    """
+
+
+def main() -> None:
+    try:
+        app(prog_name="cnnlab")
+    except (UserError, OSError) as error:
+        typer.secho(f"Error: {error}", fg="red", err=True)
+        sys.exit(1)

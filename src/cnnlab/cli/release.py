@@ -1,0 +1,49 @@
+"""`cnnlab release`"""
+
+from typing import Annotated
+
+import typer
+
+Assignments = Annotated[
+    list[str] | None, typer.Argument(help="Assignment ids. All, if left out.", show_default=False)
+]
+
+
+def release(
+    assignments: Assignments = None,
+    grade: Annotated[
+        bool, typer.Option(help="First grade the solution and the untouched notebook.")
+    ] = True,
+) -> None:
+    """Write release/<id>/ and handouts/<id>.zip, and register the assignment.
+
+    An assignment with an authoring mistake is named, and is not released.
+    """
+    from cnnlab.course.gradebook import open_gradebook
+    from cnnlab.course.lateness import apply_lateness
+    from cnnlab.course.layout import Course
+    from cnnlab.course.settings_check import check_settings
+    from cnnlab.kit.data.cache import is_cached
+    from cnnlab.release.audit import grading_problems, structural_problems
+    from cnnlab.release.handout import write_release
+    from cnnlab.release.registration import register
+
+    course, failed = Course.here(), False
+    check_settings(course)
+    for assignment in [course.assignment(name) for name in assignments or course.assignment_ids()]:
+        problems, remark = structural_problems(course, assignment), ""
+        if missing := [name for name in assignment.datasets if not is_cached(name)]:
+            remark = f" (its solution was not graded: that needs `cnnlab data {' '.join(missing)}`)"
+        elif grade and not problems:
+            problems = grading_problems(course, assignment)
+        if problems:
+            failed = True
+            lines = [f"{assignment.id} was not released:", *problems]
+            typer.secho("\n  ".join(lines), fg="red", err=True)
+            continue
+        with course.writer_lock, open_gradebook(course) as gradebook:
+            register(gradebook, assignment)
+            apply_lateness(course, gradebook, assignment.id)
+            write_release(course, assignment)
+        print(f"Released {course.handout(assignment.id).relative_to(course.root)}{remark}")
+    raise typer.Exit(failed)

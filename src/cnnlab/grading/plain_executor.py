@@ -1,0 +1,83 @@
+"""What a hidden test cell calls when a kernel runs it: in nbgrader's plain executor, or in Jupyter.
+
+It runs the same job as `cnnlab grade`, but in this process, with no sandbox.
+"""
+
+import contextlib
+import functools
+import io
+import os
+import pickle
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from cnnlab.course.layout import Course
+from cnnlab.course.results import Result
+from cnnlab.course.settings import FILE_NAME
+from cnnlab.judge.job import Grader
+from cnnlab.kit.errors import UserError
+from cnnlab.sandbox.child import enter_empty_folder
+from cnnlab.sandbox.execute import execute
+from cnnlab.sandbox.wire import Order
+
+
+class InProcess:
+    def __init__(self, assets: Path) -> None:
+        self.assets = assets
+
+    def run(self, order: Order, seconds: float | None = None, reply_mb: int = 0) -> Any:
+        with (
+            tempfile.TemporaryDirectory() as scratch,
+            contextlib.chdir(scratch),
+            contextlib.redirect_stdout(io.StringIO()),
+            contextlib.redirect_stderr(io.StringIO()),  # nbgrader gives 0 for any stderr
+        ):
+            enter_empty_folder(Path(scratch), self.assets)
+            return execute(pickle.loads(cloudpickle.dumps(order)), "cpu")
+
+    def close(self) -> None:
+        """Each order starts from an empty namespace anyway."""
+
+
+def hidden_check(assignment: str, question: str) -> float:
+    """The question's points, which nbgrader reads from the cell's result."""
+    here = Path.cwd()
+    root = next((folder for folder in here.parents if (folder / FILE_NAME).is_file()), None)
+    if root is None:
+        raise UserError("Hidden checks run only inside a course folder.")
+    if os.environ.get("NBGRADER_EXECUTION") == "autograde":
+        result = _graded_once(root, assignment, here)
+    else:  # the instructor is editing the source notebook
+        result = _graded_source(Course(root), assignment, question, here)
+    verdict = next((q for q in result.questions if q.id == question), None)
+    if verdict is None or verdict.score is None:
+        raise UserError(verdict.message if verdict else result.reason)
+    print(verdict.message)
+    return verdict.score
+
+
+def _grader(course: Course, assignment: str) -> Grader:
+    return Grader(course, assignment, lambda: InProcess(course.assets(assignment)))
+
+
+@functools.cache
+def _graded_once(root: Path, assignment: str, folder: Path) -> Result:
+    course, student = Course(root), folder.parent.name
+    submitted = course.submitted(student, assignment)
+    grader = _grader(course, assignment)
+    return grader.grade(
+        student, submitted, only=[q.id for q in grader.assignment.autograded]
+    ).result
+
+
+def _graded_source(course: Course, assignment: str, question: str, scratch: Path) -> Result:
+    """Grades the source as it was last saved, with the files that this run has written."""
+    notebook = scratch / f"{assignment}.ipynb"
+    if notebook.is_symlink():  # the grader follows no links
+        notebook.unlink()
+    if scratch != course.source(assignment):
+        notebook.write_bytes((course.source(assignment) / notebook.name).read_bytes())
+    return _grader(course, assignment).grade("instructor", scratch, only=[question]).result

@@ -1,0 +1,119 @@
+"""Grade what is new or changed in a class."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from filelock import Timeout
+
+from cnnlab.course.assignment import Assignment
+from cnnlab.course.digests import grader_digest, submission_digest
+from cnnlab.course.layout import Course
+from cnnlab.course.results import Graded, read_result
+from cnnlab.course.settings_check import check_settings
+from cnnlab.grading.pool import default_jobs, grade_locally
+from cnnlab.grading.review import flag_shared_weights
+from cnnlab.judge.sandboxing import policy_for
+from cnnlab.kit.errors import UserError
+from cnnlab.sandbox.launcher import warm_server
+from cnnlab.sandbox.policy import Confinement, require_confinement
+
+
+@dataclass(frozen=True)
+class Options:
+    students: Sequence[str] = ()  # all, if empty
+    force: bool = False
+    retrain: bool = False
+    jobs: int | None = None
+    confinement: Confinement = "landlock"
+    device: str = "cpu"
+
+
+def grade_class(
+    course: Course, assignment_id: str, options: Options, progress: Callable[[int, int], None]
+) -> list[str]:
+    """Returns the students who were graded."""
+    assignment = course.assignment(assignment_id)
+    check_settings(course)
+    try:
+        course.writer_lock.acquire(blocking=False)
+    except Timeout:
+        print("Waiting for another cnnlab command in this course to finish.", file=sys.stderr)
+        course.writer_lock.acquire()
+    try:
+        return _grade(course, assignment, options, progress)
+    finally:
+        course.writer_lock.release()
+
+
+def chosen_students(course: Course, assignment: str, wanted: Sequence[str]) -> list[str]:
+    students = course.students(assignment)
+    if unknown := sorted(set(wanted) - set(students)):
+        raise UserError(f"There is no submitted/{unknown[0]}/{assignment}/.")
+    if not students:
+        raise UserError(
+            f"There is nothing in submitted/<student>/{assignment}/. "
+            f"`cnnlab collect {assignment} ARCHIVE` puts a download there."
+        )
+    return sorted(set(wanted)) or students
+
+
+def _grade(
+    course: Course, assignment: Assignment, options: Options, progress: Callable[[int, int], None]
+) -> list[str]:
+    grader = grader_digest(course, assignment)
+    students = chosen_students(course, assignment.id, options.students)
+    digests = {student: submission_digest(course, student, assignment.id) for student in students}
+
+    def is_current(student: str) -> bool:
+        result = read_result(course, student, assignment.id)
+        return (
+            result is not None
+            and (result.submission_digest, result.grader_digest) == (digests[student], grader)
+            and (result.audited or not options.retrain)
+            and (result.sandboxed or options.confinement == "none")
+            and (course.autograded(student, assignment.id) / f"{assignment.id}.ipynb").is_file()
+        )
+
+    def grade_and_write(due: list[str]) -> set[str]:
+        """Returns everyone who is in the gradebook afterwards."""
+        with ExitStack() as stack:
+            results = _start(stack, course, assignment, due, options) if due else iter(())
+            # nbgrader is slow to import, so that happens while the first students are graded.
+            from cnnlab.course.gradebook import open_gradebook
+            from cnnlab.course.lateness import apply_lateness
+            from cnnlab.grading.writer import Writer
+            from cnnlab.release.registration import register
+
+            gradebook = stack.enter_context(open_gradebook(course))
+            register(gradebook, assignment)
+            writer = Writer(course, gradebook, assignment)
+            for done, graded in enumerate(results, 1):
+                result = graded.result
+                result.submission_digest, result.grader_digest = digests[result.student], grader
+                result.sandboxed = options.confinement != "none"
+                writer.write(graded)
+                progress(done, len(due))
+            return set(apply_lateness(course, gradebook, assignment.id))
+
+    due = [student for student in students if options.force or not is_current(student)]
+    progress(0, len(due))
+    recorded = grade_and_write(due)
+    if lost := [student for student in students if student not in recorded]:
+        grade_and_write(lost)  # their rows were removed from the gradebook
+    flag_shared_weights(course, assignment.id)
+    return due + lost
+
+
+def _start(
+    stack: ExitStack, course: Course, assignment: Assignment, students: list[str], options: Options
+) -> Iterator[Graded]:
+    if options.confinement == "landlock":
+        require_confinement()
+    policy = policy_for(course, assignment, options.confinement, options.device)
+    launcher = stack.enter_context(warm_server(policy))
+    jobs = options.jobs or default_jobs()
+    return stack.enter_context(
+        grade_locally(course, assignment.id, students, launcher, jobs, options.retrain)
+    )

@@ -1,0 +1,1 @@
+"""The trusted side: one submission in, one result out."""

@@ -1,0 +1,142 @@
+"""Get weights that fit the student's code: the submitted ones, or ones trained from that code."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import Any
+
+from cnnlab.answers.notebook import Unreadable
+from cnnlab.answers.program import Program
+from cnnlab.answers.submission import Submission
+from cnnlab.judge.held_out import Exam, TrainedModel
+from cnnlab.judge.trial import Case, NeedsReview, run_on
+from cnnlab.kit.checks import CheckFailed, ProbeFailed
+from cnnlab.kit.checks.trial import Probe, Request
+from cnnlab.kit.weights import FILE_NAME
+from cnnlab.sandbox import model_probes
+
+MODEL_NAMES = ("build_model", "eval_transform")
+TRIAL_IMAGES = 2
+FIT_TIME_FACTOR = 3  # a large model needs longer than a small probe
+
+
+@dataclass(frozen=True)
+class Fitted:
+    file: bytes
+    program: Program
+    parameters: int
+    flops: int
+    digest: str | None = None
+
+
+def run_model_probe(
+    case: Case, program: Program, probe: Probe, seconds: float, **inputs: Any
+) -> Any:
+    request = Request.of(probe, inputs, case.seed("model"))
+    return run_on(case.sandbox, program, request, seconds, case.submission.limits.weights_mb + 1)
+
+
+def submitted_weights(case: Case, model: TrainedModel, test: Exam) -> Fitted | None:
+    """None if no weights came."""
+    submission, limits = case.submission, case.submission.limits
+    if (name := _weights_name(submission)) is None:
+        return None
+    if name.name != FILE_NAME:
+        submission.notes.append(f"Took the weights from {name}.")
+    try:
+        file = submission.read(name, limits.weights_mb)
+    except Unreadable as cause:
+        raise NeedsReview("weights_unreadable", f"{name} {cause}.") from None
+    case.sandbox.close()  # so that no student code has a say in what follows
+    try:
+        seconds = FIT_TIME_FACTOR * limits.probe_seconds
+        facts = run_model_probe(case, Program(), model_probes.describe_weights, seconds, file=file)
+    except ProbeFailed as failure:
+        facts = {"unreadable": f"loading it passed the {failure.kind} limit"}
+    if "unreadable" in facts:
+        raise NeedsReview("weights_unreadable", f"{name} cannot be loaded: {facts['unreadable']}.")
+    if facts["quick"]:
+        raise NeedsReview("weights_from_quick_trial", f"{name} comes from a quick trial.")
+    fitted = fit(case, model, test, file)
+    if not facts["has_logits"]:
+        evidence = f"{name} was not saved by lab.keep, so nothing shows that it fits this code."
+        case.flag("weights_unverified", evidence)
+    return Fitted(file, fitted.program, fitted.parameters, fitted.flops, facts["digest"])
+
+
+def _weights_name(submission: Submission) -> PurePosixPath | None:
+    if name := submission.find(FILE_NAME):
+        return name
+    others = [
+        name
+        for name in submission.with_suffix(".pt", ".pth")
+        if "checkpoints" not in name.parts and not name.name.startswith("spare-")
+    ]
+    if len(others) > 1:
+        names = ", ".join(map(str, others[:5]))
+        raise NeedsReview("several_weights", f"There is no {FILE_NAME}, but there are {names}.")
+    return others[0] if others else None
+
+
+def fit(case: Case, model: TrainedModel, test: Exam, file: bytes) -> Fitted:
+    """Find the reading of the notebook that the weights belong to."""
+    try:
+        return _fit_to(case, case.program, model, test, file)
+    except (CheckFailed, NeedsReview) as first:
+        if case.program.keys(MODEL_NAMES) == case.program_as_run.keys(MODEL_NAMES):
+            raise
+        try:
+            fitted = _fit_to(case, case.program_as_run, model, test, file)
+        except (CheckFailed, NeedsReview):
+            raise first from None
+    case.submission.notes.append("The weights fit a later definition of the model, which was used.")
+    return fitted
+
+
+def _fit_to(case: Case, program: Program, model: TrainedModel, test: Exam, file: bytes) -> Fitted:
+    seconds = FIT_TIME_FACTOR * case.submission.limits.probe_seconds
+    images = test.images[:TRIAL_IMAGES] // 2  # of the right shape, and no image of the exam
+    try:
+        facts = run_model_probe(
+            case, program, model_probes.try_model, seconds, file=file, images=images
+        )
+    except ProbeFailed as failure:
+        if failure.kind in ("NameError", "FileNotFoundError", "PermissionError", "URLError"):
+            # It was trained, so it ran for the student: the cause may be on the grader's side.
+            raise NeedsReview("model_not_built", f"The model cannot be built. {failure}") from None
+        raise
+    if facts["misfit"]:
+        message = "The weights do not fit the code, and may be from an older version of it"
+        raise NeedsReview("weights_do_not_fit", f"{message}: {facts['misfit']}.")
+    if facts["shape"] != (wanted := [TRIAL_IMAGES, len(test.classes)]):
+        raise CheckFailed(f"The model should give logits of shape (B, {wanted[1]}).")
+    parameters, flops = int(facts["parameters"]), int(facts["flops"])
+    for size, limit, unit in [
+        (parameters, model.max_parameters, "parameters"),
+        (flops, model.max_flops, "FLOPs an image"),
+    ]:
+        if limit and size > limit:
+            raise CheckFailed(f"The model has {size:,} {unit}, and the limit is {limit:,.0f}.")
+    return Fitted(file, program, parameters, flops)
+
+
+def retrained_weights(case: Case, model: TrainedModel, test: Exam, program: Program) -> Fitted:
+    limits = case.submission.limits
+    answers = {line.answer for line in program.slice(["train_model"]) if line.answer}
+    if answers and not answers & case.located.work.keys():
+        raise CheckFailed("Not answered: there are no weights, and the training code is unchanged.")
+    case.sandbox.close()
+    try:
+        file = run_model_probe(
+            case, program, model_probes.train, limits.training_seconds, tflop=limits.training_tflop
+        )
+    except ProbeFailed as failure:
+        if failure.kind in ("budget", "time", "memory"):
+            raise NeedsReview(
+                "training_budget", f"The grader could not finish training. {failure}"
+            ) from None
+        raise ProbeFailed(
+            f"The grader could not train the model. {failure}", failure.kind
+        ) from None
+    finally:
+        case.sandbox.close()
+    return fit(case, model, test, bytes(file))

@@ -1,0 +1,50 @@
+"""Write release/<id>/ and the handout zip: the notebook, its self-checks, the kit and any data."""
+
+import shutil
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import nbformat
+
+import cnnlab
+from cnnlab.course.assignment import Assignment
+from cnnlab.course.digests import plain_files
+from cnnlab.course.layout import Course
+from cnnlab.judge.hidden import build_assets
+from cnnlab.kit.files import replacing, write_atomically
+from cnnlab.release.notebook import student_notebook
+
+KIT_FOLDER = "course_kit"
+# What running a solution leaves behind, should it ever be run inside source/.
+NEVER_RELEASED = (".ipynb", ".pt", ".pth", ".pdf", ".zip")
+
+
+def write_release(course: Course, assignment: Assignment) -> None:
+    folder = course.release(assignment.id)
+    files = dict(_files(course, assignment))
+    shutil.rmtree(folder, ignore_errors=True)
+    with replacing(course.handout(assignment.id)) as draft, zipfile.ZipFile(draft, "w") as archive:
+        for name, content in files.items():
+            write_atomically(folder / name, content)
+            entry = zipfile.ZipInfo(f"{assignment.id}/{name}")  # undated, so that it is repeatable
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+
+
+def _files(course: Course, assignment: Assignment) -> Iterator[tuple[str, bytes]]:
+    notebook = nbformat.v4.writes(student_notebook(assignment)) + "\n"
+    yield f"{assignment.id}.ipynb", notebook.encode()
+    package = Path(cnnlab.__file__).parent
+    for path in [package / "__init__.py", *plain_files(package / "kit")]:
+        yield f"{KIT_FOLDER}/cnnlab/{path.relative_to(package).as_posix()}", path.read_bytes()
+    yield from companion_files(course, assignment)
+
+
+def companion_files(course: Course, assignment: Assignment) -> Iterator[tuple[str, bytes]]:
+    """What the notebook needs beside it, apart from the kit."""
+    source, assets = course.source(assignment.id), build_assets(course, assignment.id)
+    for folder in (source, assets):
+        for path in plain_files(folder):
+            if folder == assets or path.suffix not in NEVER_RELEASED:
+                yield path.relative_to(folder).as_posix(), path.read_bytes()

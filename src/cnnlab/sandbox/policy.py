@@ -1,0 +1,51 @@
+"""What a sandbox may see and use."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from cnnlab.course.settings import Limits
+from cnnlab.kit.errors import UserError
+
+# "user" is for containers without Landlock: as root, student code runs as an unprivileged user.
+Confinement = Literal["landlock", "user", "none"]
+
+
+@dataclass(frozen=True)
+class Policy:
+    confinement: Confinement
+    limits: Limits
+    assets: Path  # linked into each probe's working folder
+    device: str = "cpu"
+    readable: tuple[Path, ...] = ()  # beyond Python and its libraries
+    hidden: tuple[Path, ...] = ()  # even where they lie inside Python's folders
+    warm_imports: tuple[str, ...] = ()
+
+
+def missing_confinement() -> str | None:
+    """Why this system cannot confine student code, or None if it can."""
+    if sys.platform != "linux":
+        return "the sandbox needs Linux"
+    import landlockpy
+
+    if landlockpy.abi_version() < 1:
+        return "this kernel has no Landlock (Linux 5.13 or later has it, unless it is switched off)"
+    try:
+        import pyseccomp  # noqa: F401
+    except (RuntimeError, OSError):
+        return "libseccomp is not installed"
+    return None
+
+
+def require_confinement() -> None:
+    if cause := missing_confinement():
+        raise UserError(
+            f"Student code cannot be confined here: {cause}. Grade on Linux, in WSL 2 or in a "
+            "container. --no-sandbox runs it with all your rights: use it only for code you trust."
+        )
+
+
+def confinement_for_own_code() -> Confinement:
+    """Solutions and samples are ours, so they may run where there is no sandbox."""
+    return "none" if missing_confinement() else "landlock"

@@ -1,0 +1,74 @@
+"""The warm server: import torch once, then fork a sandbox for each connection.
+
+It starts with a bare environment, starts no threads and no CUDA, and never sees student code,
+a probe or a secret, so a fork inherits none of them.
+"""
+
+import contextlib
+import gc
+import importlib
+import os
+import pickle
+import select
+import shutil
+import signal
+import socket
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from cnnlab.sandbox.policy import Policy
+
+
+def warm_up(policy: Policy) -> None:
+    gc.disable()
+    import torch
+
+    from cnnlab.sandbox import child, model_probes, shims  # noqa: F401
+
+    for module in ("cloudpickle", *policy.warm_imports):
+        with contextlib.suppress(ImportError):  # it shows, with its cause, when a probe needs it
+            importlib.import_module(module)
+    torch.set_num_threads(1)  # so that no result depends on --jobs
+    shims.install(policy.device)
+    if policy.confinement != "none":
+        from cnnlab.sandbox import confine
+
+        confine.readable_paths(policy)
+        confine.system_call_filter(policy.device != "cpu")
+    gc.freeze()
+    gc.enable()
+
+
+def serve_unforked(connection: socket.socket, policy: Policy) -> NoReturn:
+    """One sandbox with a start-up of its own, for systems that cannot fork safely."""
+    warm_up(policy)
+    from cnnlab.sandbox.child import serve
+
+    serve(connection, policy)
+
+
+def main() -> None:
+    listener, folder = socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2])
+    try:
+        policy = pickle.load(sys.stdin.buffer)
+        warm_up(policy)
+        from cnnlab.sandbox.child import serve
+
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        # Standard input closes when the grader ends, however it ends.
+        while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:
+            connection, _ = listener.accept()
+            if os.fork() == 0:
+                listener.close()
+                serve(connection, policy)
+            connection.close()
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+
+if __name__ == "__main__":
+    main()

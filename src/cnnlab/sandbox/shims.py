@@ -1,0 +1,99 @@
+"""Make code that was written for a notebook on a GPU run unchanged in the sandbox."""
+
+import functools
+import io
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+from unittest.mock import MagicMock
+
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils.data import DataLoader
+
+
+def install(device: str) -> None:
+    """Patch this process, once. None of it changes what correct code computes."""
+    loader_init, load = DataLoader.__init__, torch.load
+
+    @functools.wraps(loader_init)
+    def without_workers(self: DataLoader[Any], *args: Any, **kwargs: Any) -> None:
+        loader_init(self, *args, **kwargs)
+        vars(self).update(num_workers=0, persistent_workers=False, timeout=0)
+        vars(self).update(prefetch_factor=None, pin_memory=False)
+
+    @functools.wraps(load)
+    def load_here(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
+        return load(file, device, *args, **kwargs)
+
+    DataLoader.__init__ = without_workers  # type: ignore[method-assign,assignment]
+    torch.load = load_here  # type: ignore[assignment]
+    torch.compile = _uncompiled
+    torch.nn.Module.compile = lambda *args, **kwargs: None  # type: ignore[method-assign]
+    if device == "cpu":
+        torch.cuda.synchronize = lambda device=None: None
+    colab = types.ModuleType("google.colab")
+    vars(colab).update(drive=MagicMock(), files=MagicMock(), output=MagicMock())
+    sys.modules["google.colab"] = colab
+    sys.modules.setdefault("google", types.ModuleType("google"))
+
+
+def notebook_builtins() -> dict[str, Any]:
+    """What IPython provides. Magics and shell commands inside a function do nothing."""
+    return {"__name__": "__main__", "get_ipython": MagicMock, "display": print, "input": _no_input}
+
+
+def reset_torch() -> None:
+    """Undo the switches that an earlier answer may have flipped."""
+    torch.set_grad_enabled(True)
+    torch.set_default_dtype(torch.float32)
+
+
+def _uncompiled(model: Any = None, *args: Any, **options: Any) -> Any:
+    return _uncompiled if model is None else model
+
+
+def _no_input(prompt: str = "") -> str:
+    raise EOFError("input() waits for someone to type, and nobody can while the grader runs")
+
+
+class OnDevice(TorchFunctionMode):
+    """Send `.cuda()`, `.to("mps")` and `device="cuda:0"` to the grader's own device."""
+
+    def __init__(self, device: str) -> None:
+        super().__init__()
+        self.device = torch.device(device)
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in ("cuda", "pin_memory"):
+            return args[0].to(self.device) if name == "cuda" else args[0]
+        kwargs = dict(kwargs or {})
+        if "device" in kwargs:
+            kwargs["device"] = self._moved(kwargs["device"])
+        if name in ("to", "_parse_to", "device"):
+            args = [self._moved(argument) for argument in args]
+            args = args[:1] if name == "device" and args[:1] == [self.device] else args
+        return func(*args, **kwargs)
+
+    def _moved(self, value: Any) -> Any:
+        names_gpu = isinstance(value, str | torch.device) and str(value).startswith(("cuda", "mps"))
+        return self.device if names_gpu else value
+
+
+class CountedOutput(io.TextIOBase):
+    """Stands in for stdout and stderr: keeps nothing, and calls `overflow` past a limit."""
+
+    encoding = "utf-8"
+
+    def __init__(self, room: int, overflow: Callable[[], None]) -> None:
+        self.room, self.overflow = room, overflow
+
+    def write(self, text: str) -> int:
+        self.room -= len(text)
+        if self.room < 0:
+            self.overflow()
+        return len(text)

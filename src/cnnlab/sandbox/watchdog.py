@@ -1,0 +1,98 @@
+"""Watch a sandbox from outside, and name the limit that it has passed."""
+
+import contextlib
+import os
+import stat
+import time
+from pathlib import Path
+
+import psutil
+
+from cnnlab.course.settings import Limits
+from cnnlab.kit.checks import ProbeFailed
+
+MB = 2**20
+POLL_SECONDS = 0.05
+MAX_FILES = 10_000
+# Training touches this file at each layer's call. If it stops for long, the code is stuck.
+HEARTBEAT_FILE = "heartbeat"
+STALL_FACTOR = 6  # times the limit for a probe
+WORKING = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
+
+
+class Watchdog:
+    """Charges the time that a process computes or sleeps, and never its wait for a busy CPU."""
+
+    def __init__(self, pid: int, scratch: Path, limits: Limits) -> None:
+        self.process, self.scratch, self.limits = psutil.Process(pid), scratch, limits
+        self.memory_ceiling = self.process.memory_info().rss + limits.memory_mb * MB
+        self.start(limits.probe_seconds)
+
+    def start(self, seconds: float) -> None:
+        self.allowed, self.charged = seconds, 0.0
+        self.polled_at = time.monotonic()
+        self.last_beat, self.charged_at_beat = 0, 0.0
+        with contextlib.suppress(psutil.Error):
+            self.cpu_seconds = sum(self.process.cpu_times()[:2])
+
+    def poll(self) -> None:
+        elapsed = time.monotonic() - self.polled_at
+        if elapsed < POLL_SECONDS:
+            return
+        self.polled_at += elapsed
+        try:
+            with self.process.oneshot():
+                cpu_seconds = sum(self.process.cpu_times()[:2])
+                asleep = self.process.status() not in WORKING
+                memory, threads = self.process.memory_info().rss, self.process.num_threads()
+        except psutil.Error:
+            return  # it has ended, which the connection shows
+        # A long gap between polls is the grader's own stall, so it counts as a short one.
+        slept = min(elapsed, 2 * POLL_SECONDS) if asleep else 0.0
+        self.charged += max(cpu_seconds - self.cpu_seconds, slept)
+        self.cpu_seconds = cpu_seconds
+        self._check_time()
+        if memory > self.memory_ceiling:
+            raise ProbeFailed(
+                f"Your code ran out of memory ({self.limits.memory_mb} MB).", "memory"
+            )
+        if threads > self.limits.threads:
+            raise ProbeFailed(f"Your code started over {self.limits.threads} threads.", "threads")
+        self.check_disk(self._deleted_but_open())
+
+    def _check_time(self) -> None:
+        with contextlib.suppress(OSError):
+            beat = (self.scratch / HEARTBEAT_FILE).lstat().st_mtime_ns
+            if beat != self.last_beat:
+                self.last_beat, self.charged_at_beat = beat, self.charged
+        patience = STALL_FACTOR * self.limits.probe_seconds
+        stalled = self.last_beat and self.charged - self.charged_at_beat > patience
+        if stalled or self.charged > self.allowed:
+            seconds = patience if stalled else self.allowed
+            message = f"Your code timed out: it was still running after {seconds:g} seconds."
+            kind = "stall" if stalled else "time"
+            raise ProbeFailed(f"{message} Look for an endless loop.", kind)
+
+    def check_disk(self, used: int = 0) -> None:
+        files, pending = 0, [str(self.scratch)]
+        while pending and files <= MAX_FILES:
+            try:
+                for entry in os.scandir(pending.pop()):
+                    files += 1
+                    used += entry.stat(follow_symlinks=False).st_size
+                    pending += [entry.path] if entry.is_dir(follow_symlinks=False) else []
+            except (FileNotFoundError, NotADirectoryError):
+                continue
+            except OSError:  # a folder made too deep or too private to measure
+                files = MAX_FILES + 1
+        if files > MAX_FILES or used > self.limits.disk_mb * MB:
+            limit = f"{self.limits.disk_mb} MB or {MAX_FILES:,} files"
+            raise ProbeFailed(f"Your code wrote more than {limit} to disk.", "disk")
+
+    def _deleted_but_open(self) -> int:
+        total = 0
+        with contextlib.suppress(OSError):
+            for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+                status = descriptor.stat()
+                total += status.st_size * (stat.S_ISREG(status.st_mode) and not status.st_nlink)
+        return total
