@@ -61,8 +61,8 @@ def scripted_run(
         rate = optimizer.param_groups[0]["lr"]
         steps.append({"rate": rate, "weight": weight.detach().clone(), "saved": path.exists()})
 
-    class Scripted(DataLoader):
-        def __iter__(self) -> Iterator[tuple[Tensor, Tensor]]:  # type: ignore[override]
+    class Scripted(DataLoader):  # names in a nested class body do not travel, hence the quotes
+        def __iter__(self) -> "Iterator[tuple[Tensor, Tensor]]":  # type: ignore[override]
             right = script[(len(steps) // BATCHES - 1) % len(script)]
             # Loud inputs give the most accurate epochs the worst loss.
             images = data.tensors[0] * (50 if right == max(script) else 1)

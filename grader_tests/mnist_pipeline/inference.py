@@ -13,13 +13,12 @@ from cnnlab.judge.api import HiddenTrial, array, check, close, number, show
 from ..shared.data import pair
 from ..shared.metrics import first_match
 from .network import random_network
-from .preparation import TRAINING_STATISTICS
 
 PATH = Path("saved.pt")
+CALLS = ("result", "with_other_config", "for_other_image")
 
 
-def saved_network(build: Callable[[], nn.Module], config: dict[str, float]) -> nn.Module:
-    network = random_network(build)
+def save(network: nn.Module, config: dict[str, float]) -> nn.Module:
     stored = {"model_state_dict": network.state_dict(), "val_acc": 0.5, "epoch": 1}
     torch.save(stored | {"config": config}, PATH)
     return network
@@ -34,7 +33,7 @@ def reload(
     """Load twice from one path, with other weights in it the second time."""
     originals, loaded = [], []
     for _ in range(2):
-        originals.append(saved_network(DigitClassifier, config))
+        originals.append(save(random_network(DigitClassifier), config))
         loaded.append(load_model(PATH))
     (first, found_config), (second, _) = loaded
     return {
@@ -51,15 +50,17 @@ def predict(
     config: dict[str, float],
     image: Tensor,
 ) -> dict[str, Any]:
-    """The answer, beside the saved model's logits for three ways to normalise the image."""
-    network = saved_network(DigitClassifier, config)
+    """The answer, beside the saved model's logits for the image normalised and as it is."""
+    network = save(random_network(DigitClassifier), config)
     result = predict_single_image(PATH, image.clone())
-    ways = [(config["mean"], config["std"]), TRAINING_STATISTICS, (0, 1)]
+    save(network, {"mean": 0.0, "std": 1.0})
     parts = result if isinstance(result, tuple | list) else []
     return {
         "result": result,
         "graph": any(getattr(part, "requires_grad", False) for part in parts),
-        "logits": torch.cat([network((image[None] - mean) / std) for mean, std in ways]),
+        "logits": network(torch.stack([(image - config["mean"]) / config["std"], image])),
+        "with_other_config": predict_single_image(PATH, image.clone()),
+        "for_other_image": predict_single_image(PATH, 1 - image),
     }
 
 
@@ -96,17 +97,19 @@ def _judge_prediction(t: HiddenTrial, config: dict[str, float], *, repeatable: b
     digit, found = number(digit, "The digit"), array(found, "The probabilities")
     t.require(found.size == 10, f"There should be 10 probabilities, not {show(found)}.")
     t.expect(found.ndim == 1, f"The probabilities have shape {found.shape}, not (10,).", cost=0.1)
-    logits = torch.tensor(array(seen["logits"], "The model's logits", (3, 10)))
-    expected, by_constants, unnormalised = logits.softmax(1)
+    logits = torch.tensor(array(seen["logits"], "The model's logits", (2, 10)))
+    expected, unnormalised = logits.softmax(1)
     found = found.ravel()
     slips = {
         "The logits are returned, not probabilities.": logits[0],
-        "The image is normalised with other statistics than those in the checkpoint.": by_constants,
         "The image is not normalised.": unnormalised,
         "The probabilities are percentages, not fractions.": 100 * expected,
     }
     if not close(found, expected, rtol=1e-3):
         slip = first_match(found, slips)
+        first, second, third = (repr(seen[key]) for key in CALLS)
+        if not slip and first == second != third:
+            slip = "The image is normalised with other statistics than those in the checkpoint."
         t.require(
             slip or (not repeatable and close(found.sum(), 1) and np.ptp(found)),
             "The probabilities are not those that the saved model gives this image.",
