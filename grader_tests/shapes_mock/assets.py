@@ -41,7 +41,7 @@ def answer_key() -> dict[str, str]:
 
 
 def held_out(seed: int, count: int = FRESH_IMAGES) -> ImageSet:
-    """Pictures that no student has. With classes of one size, accuracy is macro accuracy."""
+    """Pictures that no student has."""
     rng = RandomState(MT19937(seed))  # takes a seed of any size, and shares no handout stream
     return _image_set(shuffled_labels(count, rng), rng)
 

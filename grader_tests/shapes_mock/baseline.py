@@ -26,7 +26,12 @@ ACTIVATION = re.compile(
 RESHAPING = re.compile("View|Reshape|Squeeze|Clone")
 
 # No student has the fresh pictures, so there is no training on them to look for.
-MODEL = TrainedModel(held_out=held_out, free_design=True, max_parameters=MAX_PARAMETERS)
+MODEL = TrainedModel(
+    held_out=held_out,
+    free_design=True,
+    max_parameters=MAX_PARAMETERS,
+    reported_tolerance=0.12,  # the notebook reports its best epoch, on only 400 pictures
+)
 
 
 def inspect_model(build_model: Callable[[], nn.Module], images: Tensor) -> dict[str, Any]:
@@ -147,4 +152,4 @@ def epoch(t: HiddenTrial) -> None:
 
 @check("accuracy")
 def accuracy(t: HiddenTrial) -> None:
-    award_tiers(t, measure(t, MODEL).accuracy)
+    award_tiers(t, measure(t, MODEL).macro_accuracy)

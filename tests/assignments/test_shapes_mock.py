@@ -4,7 +4,6 @@ import csv
 import subprocess
 import sys
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,14 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from cnnlab.judge.hidden import load_hidden
 from cnnlab.kit.checks import CheckFailed
-from grader_tests.shapes_mock.assets import answer_key, held_out, training_set
-from grader_tests.shapes_mock.drawing import CLASSES
-from grader_tests.shapes_mock.predictions_file import read_predictions
-from helpers import solution_of
+from helpers import REPOSITORY, assignment_named, notebook_of, solution_files, solution_of
 
 ID = "shapes_mock"
-KEY = answer_key()
+HIDDEN = load_hidden(REPOSITORY, ID)
+CLASSES, KEY = HIDDEN.drawing.CLASSES, HIDDEN.assets.answer_key()
+held_out, training_set = HIDDEN.assets.held_out, HIDDEN.assets.training_set
+read_predictions = HIDDEN.predictions_file.read_predictions
 
 
 def csv_of(rows, header="id,label"):
@@ -33,7 +33,7 @@ PERFECT = csv_of(KEY.items())
 @pytest.fixture(scope="module")
 def handout(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shapes")
-    script = Path(__file__).parents[2] / "data_scripts" / "draw_shapes.py"
+    script = REPOSITORY.root / "data_scripts" / "draw_shapes.py"
     subprocess.run([sys.executable, script, folder], check=True, cwd=folder)
     return folder
 
@@ -439,3 +439,21 @@ def test_statistics_typed_in_from_a_wrong_answer_are_not_charged_again(try_answe
 def test_a_bad_predictions_file_costs_its_half(try_answers, files, message):
     result = try_answers(ID, {}, questions=["predictions"], files=files)["predictions"]
     assert (result.score, message in result.message) == (2, True)
+
+
+def test_the_untouched_notebook_earns_nothing(grade_notebook):
+    result = grade_notebook(ID, notebook_of(ID, solved=False))
+    assert (result.score, result.max_score) == (0, 88)
+
+
+def test_the_committed_solution_earns_every_point(grade_notebook):
+    result = grade_notebook(ID, notebook_of(ID), solution_files(ID))
+    assert (result.status, result.score) == ("graded", result.max_score)
+
+
+@pytest.mark.parametrize("answer", ["one_pass", "normalisation", "schedule"])
+def test_an_answer_that_others_call_costs_only_its_own_question(try_answers, answer):
+    unanswered = next(c.released for c in assignment_named(ID).cells if c.id == f"{answer}_answer")
+    questions = [answer, "epoch", "loaders", "best_weights", "experiment"]
+    results = try_answers(ID, edited(answer, unanswered), questions=questions)
+    assert [name for name, r in results.items() if r.score != r.max_score] == [answer]
