@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from cnnlab import __version__
-from cnnlab.cli import accept, data, grade, init, pdf, release, solve
+from cnnlab.cli import accept, data, feedback, grade, init, pdf, release, report, solve
 from cnnlab.kit.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -18,6 +18,8 @@ for command in (
     solve.solve,
     grade.grade,
     accept.accept,
+    feedback.feedback,
+    report.report,
     pdf.pdf,
 ):
     app.command()(command)

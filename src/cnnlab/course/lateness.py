@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from nbgrader.api import Assignment, Gradebook, SubmittedAssignment, SubmittedNotebook
 from sqlalchemy import select, update
 
+from cnnlab.course.feedback_files import withdraw_feedback
 from cnnlab.course.layout import Course
 from cnnlab.course.roster import read_register
 from cnnlab.course.settings import LatePolicy
@@ -65,6 +66,7 @@ def apply_lateness(course: Course, gradebook: Gradebook, assignment_id: str) -> 
         if due and own_due and extension != (granted := (own_due - due) or None):
             extensions.append({"id": submission, "extension": granted})
         if (penalty or 0.0) != lateness.penalty:
+            withdraw_feedback(course, student, assignment_id)
             penalties.append({"id": notebook, "late_submission_penalty": lateness.penalty or None})
     for table, changes in [(SubmittedAssignment, extensions), (SubmittedNotebook, penalties)]:
         if changes:

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError, computed_field
 
+from cnnlab.course.feedback_files import withdraw_feedback
 from cnnlab.course.layout import Course
 from cnnlab.kit.files import write_atomically
 
@@ -101,5 +102,7 @@ def read_result(course: Course, student: str, assignment: str) -> Result | None:
 
 
 def write_result(course: Course, result: Result) -> None:
+    if result != read_result(course, result.student, result.assignment):
+        withdraw_feedback(course, result.student, result.assignment)
     path = result_path(course, result.student, result.assignment)
     write_atomically(path, result.model_dump_json(indent=1) + "\n")

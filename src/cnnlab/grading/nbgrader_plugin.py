@@ -37,7 +37,7 @@ def plug_in(config: Config) -> None:
 
 def _autograde(converter: Any) -> None:
     """Naming `Autograde.autograde_preprocessors` in a config asks for nbgrader's own executor."""
-    assignments = _our_assignments(converter)
+    assignments = our_assignments(converter)
     if not assignments or "autograde_preprocessors" in converter.config.Autograde:
         STOCK_START[Autograde](converter)
         return
@@ -59,13 +59,13 @@ def _autograde(converter: Any) -> None:
 
 
 def _generate_assignment(converter: Any) -> None:
-    if assignments := _our_assignments(converter):
+    if assignments := our_assignments(converter):
         _cnnlab(converter, "release", *assignments)
     else:
         STOCK_START[GenerateAssignment](converter)
 
 
-def _our_assignments(converter: BaseConverter) -> list[str]:
+def our_assignments(converter: BaseConverter) -> list[str]:
     root, pattern = Path(converter.coursedir.root), converter.coursedir.assignment_id
     if not (root / FILE_NAME).is_file():
         return []

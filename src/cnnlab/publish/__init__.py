@@ -1,0 +1,1 @@
+"""What goes out after grading: feedback, the class report and exports."""

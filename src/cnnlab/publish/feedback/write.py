@@ -1,0 +1,80 @@
+"""Bring feedback/ up to date with the grades."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict, dataclass
+
+from cnnlab.course.feedback_files import feedback_files, withdraw_feedback
+from cnnlab.course.layout import Course
+from cnnlab.course.standings import Standing, standings
+from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import write_atomically
+from cnnlab.kit.pdf import compile_typst
+from cnnlab.publish.feedback.sheet import sheet_for
+from cnnlab.publish.pages import TEMPLATES, render_page
+
+MAX_JOBS = 8
+EXCHANGE_FILES = ("timestamp.txt", "submission_secret.txt")  # for `nbgrader release_feedback`
+
+
+@dataclass(frozen=True)
+class Delivery:
+    standing: Standing
+    has_feedback: bool
+    rewritten: bool = False
+    warnings: Sequence[str] = ()
+
+
+def write_feedback(
+    course: Course,
+    assignment_id: str,
+    students: Sequence[str] = (),
+    progress: Callable[[int, int], None] = lambda done, total: None,
+    force: bool = False,
+) -> list[Delivery]:
+    """For these students, or else for all. Feedback without a current grade is removed."""
+    assignment = course.assignment(assignment_id)
+    with course.writer_lock:
+        everyone = {standing.student: standing for standing in standings(course, assignment)}
+        if unknown := sorted(set(students) - everyone.keys()):
+            raise UserError(f"There is no student {unknown[0]!r}.")
+        for folder in (course.root / "feedback").glob("*"):
+            if folder.is_dir() and folder.name not in everyone:
+                withdraw_feedback(course, folder.name, assignment.id)
+        chosen = [everyone[student] for student in sorted(set(students)) or everyone]
+        for standing in chosen if force else ():
+            withdraw_feedback(course, standing.student, assignment.id)
+        # Threads suffice, as Typst releases the interpreter's lock.
+        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_JOBS))
+        deliveries = []
+        try:
+            for delivery in pool.map(
+                lambda standing: _deliver(course, assignment.id, assignment.title, standing), chosen
+            ):
+                deliveries.append(delivery)
+                progress(len(deliveries), len(chosen))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return deliveries
+
+
+def _deliver(course: Course, assignment: str, title: str, standing: Standing) -> Delivery:
+    student = standing.student
+    if (sheet := sheet_for(title, standing)) is None:
+        withdraw_feedback(course, student, assignment)
+        return Delivery(standing, has_feedback=False)
+    page_path, pdf_path = feedback_files(course, student, assignment)
+    page = render_page("feedback.html", sheet=sheet)
+    if pdf_path.is_file() and page_path.is_file() and page_path.read_bytes() == page:
+        return Delivery(standing, has_feedback=True)
+    withdraw_feedback(course, student, assignment)
+    pdf, warnings = compile_typst(TEMPLATES / "feedback.typ", asdict(sheet))
+    write_atomically(pdf_path, pdf)
+    for name in EXCHANGE_FILES:
+        source = course.submitted(student, assignment) / name
+        if source.is_file() and not source.is_symlink():
+            shutil.copyfile(source, page_path.with_name(name))
+    write_atomically(page_path, page)  # last, so that a current page vouches for the rest
+    return Delivery(standing, has_feedback=True, rewritten=True, warnings=warnings)

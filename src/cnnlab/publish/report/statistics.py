@@ -1,0 +1,83 @@
+"""How the class did: the spread of scores, each question, and the commonest mistakes."""
+
+import re
+import statistics
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from cnnlab.course.assignment import Question
+from cnnlab.course.standings import Standing
+from cnnlab.publish.feedback.sheet import Outcome, outcome_of
+from cnnlab.publish.pages import topic
+
+BINS = 10
+MAX_MISTAKES = 10
+_QUOTED = re.compile(r"(?<!\w)'[^'\n]{0,80}'")
+_NUMBER = re.compile(r"(?<!\w)[-−+]?(?:\d[\d.,]*(?:e[-+]?\d+)?|nan\b|inf\b)")
+_NUMBERS = re.compile(r"[(\[]*#[#,×()\[\] ]*")  # a shape or a list, of any length
+
+
+@dataclass(frozen=True)
+class Distribution:
+    title: str
+    maximum: float
+    size: int
+    median: float
+    mean: float
+    bins: list[int]
+
+
+@dataclass(frozen=True)
+class QuestionSummary:
+    question: Question
+    topic: str
+    outcomes: Counter[Outcome]
+    scored: int
+    mean: float | None
+
+
+@dataclass(frozen=True)
+class Mistake:
+    question: str
+    example: str
+    students: int
+
+
+def distribution(title: str, scores: list[float | None], maximum: float) -> Distribution | None:
+    known = [score for score in scores if score is not None]
+    if not known or not maximum:
+        return None
+    count = Counter(max(0, min(int(round(BINS * s / maximum, 6)), BINS - 1)) for s in known)
+    bins = [count[position] for position in range(BINS)]
+    middle, mean = statistics.median(known), statistics.fmean(known)
+    return Distribution(title, maximum, len(known), middle, mean, bins)
+
+
+def question_summaries(questions: list[Question], scored: list[Standing]) -> list[QuestionSummary]:
+    summaries = []
+    for position, question in enumerate(questions):
+        if question.points:
+            marks = [standing.marks[position] for standing in scored]
+            known = [mark.score for mark in marks if mark.score is not None]
+            mean = statistics.fmean(known) if known else None
+            outcomes = Counter(map(outcome_of, marks))
+            summaries.append(
+                QuestionSummary(question, topic(question.section), outcomes, len(known), mean)
+            )
+    return summaries
+
+
+def commonest_mistakes(scored: list[Standing]) -> list[Mistake]:
+    """Messages that differ only in their numbers, shapes and quoted names are one mistake."""
+    groups: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for standing in scored:
+        lost = {mark.id for mark in standing.marks if outcome_of(mark) != "full"}
+        for question in standing.result.questions if standing.result else ():
+            for message in question.mistakes if question.id in lost else ():
+                pattern = _NUMBERS.sub("#", _NUMBER.sub("#", _QUOTED.sub("''", message)))
+                groups[question.id, pattern][standing.student] = message
+    mistakes = [
+        Mistake(question, statistics.mode(messages.values()), len(messages))
+        for (question, _), messages in groups.items()
+    ]
+    return sorted(mistakes, key=lambda mistake: -mistake.students)[:MAX_MISTAKES]

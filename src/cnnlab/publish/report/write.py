@@ -1,0 +1,83 @@
+"""Gather the class report, and write it into reports/."""
+
+import shlex
+from collections import Counter, defaultdict
+from datetime import datetime
+from pathlib import Path
+
+from cnnlab.course.layout import Course
+from cnnlab.course.standings import Standing, standings
+from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import write_atomically
+from cnnlab.publish.pages import render_page
+from cnnlab.publish.report.leaderboard import leaderboard, to_audit
+from cnnlab.publish.report.similarity import similar_pairs
+from cnnlab.publish.report.statistics import commonest_mistakes, distribution, question_summaries
+
+
+def write_report(course: Course, assignment_id: str) -> list[Path]:
+    """Returns the instructor's page and, if accuracies were measured, the class's leaderboard."""
+    assignment = course.assignment(assignment_id)
+    everyone = standings(course, assignment)
+    if not everyone:
+        raise UserError(
+            f"There is nothing to report. Start with `cnnlab collect {assignment.id} ARCHIVE`."
+        )
+    scored = [s for s in everyone if s.status in ("graded", "needs_marking")]
+    held = [s for s in everyone if s.status in ("needs_review", "unreadable")]
+    autograded_points = sum(question.points for question in assignment.autograded)
+    distributions = [
+        distribution("Final totals", [s.total for s in scored], everyone[0].max_total),
+        distribution("Autograded points", [s.autograded for s in scored], autograded_points),
+    ]
+    places = leaderboard(scored)
+    audit = [f"--student={s}" for s in to_audit(places, course.secret + assignment.id)]
+    pairs, pair_count = similar_pairs(course, assignment, [s.student for s in scored + held])
+    now = datetime.now().astimezone(course.settings.timezone)
+    shared = {"title": assignment.title, "written": f"{now:%Y-%m-%d %H:%M %Z}"}
+    page = render_page(
+        "report.html",
+        **shared,
+        assignment=assignment.id,
+        everyone=everyone,
+        names={s.student: s.name for s in everyone},
+        count=Counter(s.status for s in everyone),
+        scored=len(scored),
+        held=[(standing, _accept_command(assignment.id, standing)) for standing in held],
+        accepted=[s for s in scored if s.result and s.result.flags],
+        ungraded=_ungraded_by_reason(everyone),
+        unmarked=Counter(m.id for s in scored for m in s.marks if m.score is None),
+        distributions=list(filter(None, distributions)),
+        autograded_points=autograded_points,
+        questions=question_summaries(assignment.questions, scored),
+        mistakes=commonest_mistakes(scored),
+        places=places,
+        audit=shlex.join(["cnnlab", "grade", assignment.id, "--retrain", *audit]) if audit else "",
+        pairs=pairs,
+        pair_count=pair_count,
+    )
+    report = course.root / "reports" / f"{assignment.id}.html"
+    board = report.with_name(f"{assignment.id}.leaderboard.html")
+    write_atomically(report, page)
+    if not places:
+        board.unlink(missing_ok=True)
+        return [report]
+    nameless = [(place.rank, place.measured) for place in places]
+    write_atomically(board, render_page("leaderboard.html", **shared, places=nameless))
+    return [report, board]
+
+
+def _accept_command(assignment: str, standing: Standing) -> str:
+    """Empty once the work is accepted, and only scores are lacking."""
+    if standing.result and standing.result.status != "graded" and not standing.result.accepted:
+        end_of_options = ["--"] if standing.student.startswith("-") else []
+        return shlex.join(["cnnlab", "accept", assignment, *end_of_options, standing.student])
+    return ""
+
+
+def _ungraded_by_reason(everyone: list[Standing]) -> dict[str, list[str]]:
+    names = defaultdict(list)
+    for standing in everyone:
+        if standing.status in ("not_graded", "outdated", "missing"):
+            names[standing.reason].append(standing.name)
+    return names
