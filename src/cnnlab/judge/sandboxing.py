@@ -13,6 +13,7 @@ WARM_IMPORTS = {
     "optimizer": "torch._dynamo",  # which the first optimizer and the FLOP counter import
     "build_model": "torch.utils.flop_counter",
     "transforms": "torchvision.transforms.v2",
+    "v2": "torchvision.transforms.v2",
     "plt": "matplotlib.pyplot",
     "pd": "pandas",
     "Image": "PIL.Image",
