@@ -26,6 +26,17 @@ def solution_of(assignment, grade_id):
     return next(c.solved for c in assignment_named(assignment).cells if c.grade_id == grade_id)
 
 
+def changed_answer(assignment, name, change):
+    """{grade_id: source}. `change` is a whole cell, or {old text: new text} in the solution."""
+    if isinstance(change, str):
+        return {f"{name}_answer": change}
+    source = solution_of(assignment, f"{name}_answer")
+    for old, new in change.items():
+        assert old in source
+        source = source.replace(old, new)
+    return {f"{name}_answer": source}
+
+
 def notebook_of(assignment, answers=None, *, solved=True):
     """A student's notebook as a dict: solved or untouched, with some answer cells replaced."""
     source = assignment_named(assignment)

@@ -1,7 +1,8 @@
 """conv_arithmetic gives full marks to every style, and names each mistake."""
 
 import pytest
-from helpers import solution_of
+
+from helpers import changed_answer
 
 ID = "conv_arithmetic"
 RULE = "(size + 2 * padding - kernel_size) // stride + 1"
@@ -90,17 +91,6 @@ WRONG = [
 ]
 
 
-def answer(question, change):
-    """A whole cell, or the solution with some text replaced."""
-    if isinstance(change, str):
-        return {f"{question}_answer": change}
-    source = solution_of(ID, f"{question}_answer")
-    for old, new in change.items():
-        assert old in source
-        source = source.replace(old, new)
-    return {f"{question}_answer": source}
-
-
 @pytest.mark.parametrize("student", ["first", "second", "third"])
 def test_the_solution_earns_every_point(try_answers, student):
     results = try_answers(ID, {}, student=student).values()
@@ -109,17 +99,17 @@ def test_the_solution_earns_every_point(try_answers, student):
 
 @pytest.mark.parametrize(("question", "change"), RIGHT)
 def test_other_styles_earn_every_point(try_answers, question, change):
-    result = try_answers(ID, answer(question, change), questions=[question])[question]
+    result = try_answers(ID, changed_answer(ID, question, change), questions=[question])[question]
     assert result.score == result.max_score, result.message
 
 
 @pytest.mark.parametrize(("question", "change", "share", "message"), WRONG)
 def test_mistakes_are_named(try_answers, question, change, share, message):
-    result = try_answers(ID, answer(question, change), questions=[question])[question]
+    result = try_answers(ID, changed_answer(ID, question, change), questions=[question])[question]
     assert result.score == pytest.approx(share * result.max_score), result.message
     assert message in result.message
 
 
 def test_a_wrong_size_rule_is_charged_once(try_answers):
-    results = try_answers(ID, answer("output_size", {"2 * padding": "padding"}))
+    results = try_answers(ID, changed_answer(ID, "output_size", {"2 * padding": "padding"}))
     assert [name for name, r in results.items() if r.score < r.max_score] == ["output_size"]

@@ -1,7 +1,8 @@
 """fashion_lesson gives full marks to every style, and names each mistake."""
 
 import pytest
-from helpers import solution_of
+
+from helpers import changed_answer
 
 ID = "fashion_lesson"
 CODE_QUESTIONS = [
@@ -87,17 +88,6 @@ WRONG = [
 ]
 
 
-def answer(question, change):
-    """A whole cell, or the solution with some text replaced."""
-    if isinstance(change, str):
-        return {f"{question}_answer": change}
-    source = solution_of(ID, f"{question}_answer")
-    for old, new in change.items():
-        assert old in source
-        source = source.replace(old, new)
-    return {f"{question}_answer": source}
-
-
 @pytest.mark.parametrize("student", ["first", "second"])
 def test_the_solution_earns_every_point(try_answers, student):
     results = try_answers(ID, {}, questions=CODE_QUESTIONS, student=student).values()
@@ -106,13 +96,13 @@ def test_the_solution_earns_every_point(try_answers, student):
 
 @pytest.mark.parametrize(("question", "change"), RIGHT)
 def test_other_styles_earn_every_point(try_answers, question, change):
-    result = try_answers(ID, answer(question, change), questions=[question])[question]
+    result = try_answers(ID, changed_answer(ID, question, change), questions=[question])[question]
     assert result.score == result.max_score, result.message
 
 
 @pytest.mark.parametrize(("question", "change", "share", "message"), WRONG)
 def test_mistakes_are_named(try_answers, question, change, share, message):
-    result = try_answers(ID, answer(question, change), questions=[question])[question]
+    result = try_answers(ID, changed_answer(ID, question, change), questions=[question])[question]
     assert result.score == pytest.approx(share * result.max_score), result.message
     assert message in result.message
 
@@ -122,5 +112,5 @@ def test_mistakes_are_named(try_answers, question, change, share, message):
     [("plain_transform", {"scale=True": "scale=False"}), ("flattened_size", {"3 * 3": "4 * 4"})],
 )
 def test_an_early_mistake_is_charged_once(try_answers, question, change):
-    results = try_answers(ID, answer(question, change), questions=CODE_QUESTIONS)
+    results = try_answers(ID, changed_answer(ID, question, change), questions=CODE_QUESTIONS)
     assert [name for name, r in results.items() if r.score < r.max_score] == [question]
