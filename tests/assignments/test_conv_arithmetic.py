@@ -89,6 +89,7 @@ WRONG = [
     ("mended_network", {"nn.ReLU(),": ""}, 0.5, "a layer is new, lost or changed"),
     ("mended_network", {"Conv2d(3, 8": "Conv2d(3, 3", **CHANNELS_LEFT}, 0, "not the plan's"),
 ]
+ANSWERS = [*((question, change, 1, "") for question, change in RIGHT), *WRONG]
 
 
 @pytest.mark.parametrize("student", ["first", "second", "third"])
@@ -97,14 +98,8 @@ def test_the_solution_earns_every_point(try_answers, student):
     assert sum(result.score for result in results) == 90
 
 
-@pytest.mark.parametrize(("question", "change"), RIGHT)
-def test_other_styles_earn_every_point(try_answers, question, change):
-    result = try_answers(ID, changed_answer(ID, question, change), questions=[question])[question]
-    assert result.score == result.max_score, result.message
-
-
-@pytest.mark.parametrize(("question", "change", "share", "message"), WRONG)
-def test_mistakes_are_named(try_answers, question, change, share, message):
+@pytest.mark.parametrize(("question", "change", "share", "message"), ANSWERS)
+def test_score_and_message(try_answers, question, change, share, message):
     result = try_answers(ID, changed_answer(ID, question, change), questions=[question])[question]
     assert result.score == pytest.approx(share * result.max_score), result.message
     assert message in result.message
