@@ -39,6 +39,8 @@ class Roster:
             if position in found:
                 known = self.people[found[position]]
                 news = entry.model_dump(exclude={"id", "handins"}, exclude_defaults=True)
+                if known.name and entry.handins:
+                    news.pop("name", None)  # a download's spelling is the poorer one
                 person = known.model_copy(update=news | {"handins": known.handins | entry.handins})
             else:
                 person = entry.model_copy(update={"id": self._new_id(entry)})
@@ -98,13 +100,17 @@ def safe_id(text: str) -> str:
     return re.sub(r"[^\w.-]+", "_", unicodedata.normalize("NFC", plain))[:60].strip("._-")
 
 
+def name_keys(name: str) -> set[str]:
+    """Every rotation of its words: "Ana de Sample" is also "de Sample, Ana" and "desampleana"."""
+    words = re.split(r"[\s,_]+", name, maxsplit=12)
+    return {squash("".join(words[i:] + words[:i])) for i in range(len(words))} - {""}
+
+
 def _keys(person: Person, kind: str) -> set[str]:
     if kind == "moodle_id":
         return {f"{name}/{h.moodle_id}" for name, h in person.handins.items() if h.moodle_id}
     if kind == "name":
-        # Every rotation of its words: "Ana de Sample" is also "de Sample, Ana" and "desampleana".
-        words = re.split(r"[\s,_]+", person.name)[:12]
-        return {squash("".join(words[i:] + words[:i])) for i in range(len(words))} - {""}
+        return name_keys(person.name)
     return {getattr(person, kind).casefold()} - {""}
 
 

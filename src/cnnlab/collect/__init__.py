@@ -1,0 +1,1 @@
+"""Turn a download from Canvas, Moodle or anywhere else into submitted/<student>/<id>/."""

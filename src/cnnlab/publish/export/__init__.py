@@ -1,0 +1,1 @@
+"""Grades as plain CSV, for Canvas, for Moodle, and for `nbgrader export`."""

@@ -1,0 +1,31 @@
+"""The file that Canvas's gradebook imports."""
+
+from cnnlab.course.assignment import Assignment
+from cnnlab.course.standings import Standing
+from cnnlab.publish.export.sheet import Sheet
+
+
+def canvas_sheet(assignment: Assignment, standings: list[Standing], column: str | None) -> Sheet:
+    """`column` is the assignment's header in Canvas's own export, such as `CIFAR-10 (4711)`."""
+    points = sum(question.points for question in assignment.questions)
+    title = column or assignment.title
+    sheet = Sheet(
+        [
+            ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", title],
+            ["Points Possible", "", "", "", "", points],
+        ]
+    )
+    for standing in standings:
+        person = standing.person
+        ids = [person.canvas_id, person.sis_id, person.login]
+        sheet.rows.append([standing.name, *ids, person.section, standing.total])
+    if column is None:
+        sheet.notes.append(
+            f"Canvas will offer to create “{title}” unless an assignment has exactly that title. "
+            "Give its own with --column."
+        )
+    if unknown := [s.student for s in standings if s.total is not None and not s.person.canvas_id]:
+        sheet.notes.append(
+            f"No Canvas id, so Canvas must match them by login or name: {', '.join(unknown)}."
+        )
+    return sheet

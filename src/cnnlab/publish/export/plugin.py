@@ -1,0 +1,58 @@
+"""`nbgrader export` with its usual columns, but a blank where it would write a false zero."""
+
+from pathlib import Path
+
+from nbgrader.api import Assignment, Gradebook
+from nbgrader.plugins import ExportPlugin
+
+from cnnlab.course.layout import Course
+from cnnlab.course.standings import standings
+from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import write_atomically
+from cnnlab.publish.export.sheet import Sheet, Value
+
+COLUMNS = (
+    "assignment duedate timestamp student_id last_name first_name email raw_score "
+    "late_submission_penalty score max_score"
+)
+
+
+class SafeExport(ExportPlugin):
+    def export(self, gradebook: Gradebook) -> None:
+        course = Course(Path(self.parent.coursedir.root))
+        wanted = set(map(str, self.assignment))
+        sheet = Sheet([[*COLUMNS.split()]])
+        try:
+            for assignment in gradebook.assignments:
+                if not wanted or assignment.name in wanted:
+                    sheet.rows += self._rows(course, gradebook, assignment)
+        except UserError as error:
+            self.parent.fail("%s", error)
+        path = Path(self.to or "grades.csv")
+        self.log.info("Exporting grades to %s", path)
+        write_atomically(path, sheet.to_csv())
+
+    def _rows(self, course: Course, gradebook: Gradebook, entry: Assignment) -> list[list[Value]]:
+        if entry.name not in course.assignment_ids():
+            self.log.warning("Left out %s, which is not in source/.", entry.name)
+            return []
+        found = {s.student: s for s in standings(course, course.assignment(entry.name))}
+        gradebook.db.refresh(entry)  # the due date may have just been written
+        students = {student.id: student for student in gradebook.students}
+        wanted, points = set(map(str, self.student)), entry.max_score
+        rows: list[list[Value]] = []
+        for id_ in sorted(students.keys() | found.keys()):
+            if wanted and id_ not in wanted:
+                continue
+            standing, student = found.get(id_), students.get(id_)
+            last, _, first = (standing.person.name if standing else "").partition(", ")
+            if student and (student.last_name or student.first_name):
+                last, first = student.last_name, student.first_name
+            email = (standing and standing.email) or (student and student.email)
+            time = standing.lateness.submitted if standing else None
+            scores: list[Value] = [None] * 3
+            if standing and standing.total is not None:
+                scores = [standing.before_penalty, standing.late_penalty, standing.total]
+            times = [str(entry.duedate or ""), str(time.replace(tzinfo=None) if time else "")]
+            rows.append([entry.name, *times, id_, last, first, email, *scores, points])
+        return rows
