@@ -15,6 +15,7 @@ from cnnlab.course.assignment import Assignment
 from cnnlab.course.digests import plain_files
 from cnnlab.course.results import Flag
 from cnnlab.course.settings import Limits
+from cnnlab.kit import outline
 from cnnlab.kit.errors import UserError
 
 MB = 2**20
@@ -83,6 +84,9 @@ class Submission:
         if not found:
             raise Unreadable(" ".join(damaged + others))
         usual = f"{assignment.id}.ipynb"
+        for name in [name for name in found if self._is_leftover(name, found)]:
+            self._forget_archive(name.parent)
+            del found[name]
         chosen = max(found, key=lambda n: (len(found[n].work), n.name == usual, str(n)))
         self.notebook_name = chosen
         if str(chosen) != usual:
@@ -101,6 +105,27 @@ class Submission:
             self.flags.append(Flag(kind="doubtful_notebook", evidence=evidence))
         self.notes += found[chosen].notes
         return found[chosen]
+
+    def _is_leftover(self, name: PurePosixPath, found: dict[PurePosixPath, Located]) -> bool:
+        """Whether it is in the zip that `lab.submit` left in a folder that was handed in whole.
+
+        The notebook beside that zip is the later one, unless it lacks some of the zip's answers.
+        """
+        folder = name.parent.parent
+        return (
+            name.parent.name.endswith(outline.ZIP_ENDING)
+            and folder / outline.FILE_NAME in self.files
+            and any(
+                other.parent == folder and found[other].work.keys() >= found[name].work.keys()
+                for other in found
+            )
+        )
+
+    def _forget_archive(self, archive: PurePosixPath) -> None:
+        """Keep only those of its files that are not also beside it."""
+        for name in [name for name in self.files if archive in name.parents]:
+            if archive.parent / name.relative_to(archive) in self.files:
+                del self.files[name]
 
 
 def _is_certain(located: Located) -> bool:

@@ -1,5 +1,6 @@
 """Decide which weights a notebook hands in, without ever destroying trained ones."""
 
+import contextlib
 import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -50,12 +51,13 @@ class Keeper:
         try:
             new = self._rebuild(trained)
         except Exception as error:
-            rescued = self._spare_path()
-            trained.write(rescued)
+            rescue = ""
+            if save and not quick:
+                trained.write(spare := self._spare_path())
+                rescue = f" Your weights are safe in {spare.name}."
             raise UserError(
                 "build_model() does not build the model that you trained, so the grader could "
-                f"not load it. Your weights are safe in {rescued.name}. Make the two agree, and "
-                f"call lab.keep again. ({error})"
+                f"not load it.{rescue} Make the two agree, and call lab.keep again. ({error})"
             ) from error
         accuracy = self._accuracy(new, validation)
         try:
@@ -81,6 +83,15 @@ class Keeper:
             remark = " A quick trial earns no accuracy points." if quick else ""
             print(f"Saved {self.path.name}: {accuracy:.2%} on validation data.{remark}")
         return new
+
+    def fitting_spares(self) -> list[Path]:
+        """The weights that were set aside, and fit the code as it is now."""
+        fitting = []
+        for path in sorted(self.path.parent.glob("spare-*.pt")):
+            with contextlib.suppress(UserError):
+                if not replace(self, path=path).stored()[1].quick:
+                    fitting.append(path)
+        return fitting
 
     def _rebuild(self, weights: Weights) -> nn.Module:
         return weights.load_into(self.build_model()).to(self.device)

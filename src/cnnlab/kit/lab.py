@@ -3,6 +3,9 @@
 import inspect
 import os
 import random
+import sys
+import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,10 +14,11 @@ import numpy as np
 import torch
 from torch import nn
 
-from cnnlab.kit import selfcheck, weights
+from cnnlab.kit import packing, readiness, running, selfcheck, weights
 from cnnlab.kit.data.images import ImageSet
 from cnnlab.kit.errors import UserError
 from cnnlab.kit.keeper import Keeper
+from cnnlab.kit.outline import Outline
 from cnnlab.kit.speed import pick_device
 
 SEED = 42
@@ -32,6 +36,7 @@ class Lab:
 
     def __post_init__(self) -> None:
         self.selfchecks = selfcheck.SelfChecks(self.folder / selfcheck.FILE_NAME, self.namespace)
+        self.history = running.history_of(self.folder, self.namespace)
 
     def seed(self, seed: int | None = None) -> None:
         """Seed Python, NumPy and torch: with 42, unless CNNLAB_SEED names another seed."""
@@ -80,7 +85,55 @@ class Lab:
         return Keeper(self.folder / weights.FILE_NAME, build_model, transform, self.device)
 
     def submit(self, *required_files: str) -> None:
-        """Name whatever would cost marks, and write the zip to hand in."""
+        """Name whatever would cost marks, and write the zip to hand in.
+
+        The notebook, its PDF and the weights go in without being named. Folders are allowed.
+        """
+        if _nbgrader_step():
+            return
+        if (outline := Outline.read(self.folder)) is None:
+            print(f"There is nothing to hand in: {self.folder} is not an unzipped handout.")
+            return
+        notebook = running.running_notebook(self.assignment, self.history)
+        problems = list(self._problems(notebook, outline))
+        files = packing.files_at(self.folder, weights.FILE_NAME)
+        for name in required_files:
+            files |= (found := packing.files_at(self.folder, name))
+            problems += [] if found else [f"{name} is missing: run the cell that writes it."]
+        for problem in problems:
+            print(f"✗ {problem}")
+        if not problems:
+            print("✓ Nothing was found that would cost marks.")
+        if notebook.saved_ns:
+            saved = time.strftime("%d %b at %H:%M:%S %Z", time.localtime(notebook.saved_ns / 1e9))
+            print(f"Packing {notebook.name} as saved on {saved}. Text typed since is not in it.")
+        files |= packing.make_pdf(self.folder, self.assignment, notebook, self.student)
+        path = packing.write_zip(self.folder, self.assignment, notebook, files)
+        print(
+            "Mend what is marked ✗, and run this cell again." if problems else "Hand that zip in."
+        )
+        if running.in_colab():
+            from google.colab import files as browser
+
+            browser.download(str(path))
+
+    def _problems(self, notebook: running.Notebook, outline: Outline) -> Iterator[str]:
+        yield from readiness.unsaved_work(notebook, self.history)
+        if not self.student:
+            yield "Your name is missing. Type it into the first cell, and run that cell."
+        yield from readiness.missing_answers(notebook, outline)
+        if failing := [name for name in self.selfchecks.checks if self.selfchecks.problems(name)]:
+            yield f"These self-checks fail (lab.summary() says why): {', '.join(failing)}."
+        yield from readiness.answers_out_of_reach(notebook, outline)
+        yield from readiness.own_modules(self.folder, list(sys.modules.values()))
+        if not outline.trains:
+            return
+        if self.quick:
+            yield "The outputs come from a quick trial. Set quick=False, and run all cells again."
+        try:
+            yield from readiness.weights_problems(self.keeper(), outline)
+        except UserError as error:
+            yield f"The weights cannot be checked. {error}"
 
     def _needed(self, name: str) -> Any:
         if name not in self.namespace:
@@ -93,6 +146,11 @@ def start(assignment: str, student: str = "", quick: bool = False) -> Lab:
     caller = inspect.currentframe().f_back  # type: ignore[union-attr]
     namespace = caller.f_globals if caller else {}
     _leave_source_folder(assignment)
+    if (outline := Outline.read(Path.cwd())) and outline.assignment != assignment:
+        raise UserError(
+            f"This is the folder of {outline.assignment}. Unzip {assignment}.zip, and keep this "
+            "notebook in the folder that it makes."
+        )
     # nbgrader's Validate and plain executor must neither train for long nor touch the weights.
     quick = quick or os.environ.get("CNNLAB_QUICK") == "1" or bool(_nbgrader_step())
     lab = Lab(assignment, student.strip(), quick, pick_device(), Path.cwd(), namespace)

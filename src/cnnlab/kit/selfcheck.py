@@ -41,8 +41,12 @@ class SelfChecks:
         if question not in self.checks:
             raise UserError(f"No self-check is called {question!r}: try {', '.join(self.checks)}.")
         trial = Trial(self._run, random.Random(SEED), SEED)
-        with seeded(SEED):
-            trial.judge(self.checks[question])
+        try:
+            with seeded(SEED):
+                trial.judge(self.checks[question])
+        except Exception as error:  # an odd answer must not stop the summary or the submission
+            cause = f"{type(error).__name__}: {error}"
+            return [*trial.messages, f"The self-check cannot make sense of your result ({cause})."]
         return trial.messages
 
     def report(self, question: str) -> bool:

@@ -8,14 +8,16 @@ from pathlib import Path
 import nbformat
 
 import cnnlab
+from cnnlab.answers.program import GIVEN_BY_THE_GRADER, solution_program
 from cnnlab.course.assignment import Assignment
 from cnnlab.course.digests import plain_files
 from cnnlab.course.layout import Course
 from cnnlab.judge.hidden import build_assets
+from cnnlab.kit import outline
 from cnnlab.kit.files import replacing, write_atomically
 from cnnlab.release.notebook import student_notebook
 
-KIT_FOLDER = "course_kit"
+START_HERE = Path(__file__).with_name("START_HERE.txt")
 # What running a solution leaves behind, should it ever be run inside source/.
 NEVER_RELEASED = (".ipynb", ".pt", ".pth", ".pdf", ".zip")
 
@@ -37,8 +39,24 @@ def _files(course: Course, assignment: Assignment) -> Iterator[tuple[str, bytes]
     yield f"{assignment.id}.ipynb", notebook.encode()
     package = Path(cnnlab.__file__).parent
     for path in [package / "__init__.py", *plain_files(package / "kit")]:
-        yield f"{KIT_FOLDER}/cnnlab/{path.relative_to(package).as_posix()}", path.read_bytes()
+        name = path.relative_to(package.parent).as_posix()
+        yield f"{outline.KIT_FOLDER}/{name}", path.read_bytes()
+    yield outline.FILE_NAME, _outline(course, assignment).to_bytes()
+    page = START_HERE.read_text("utf-8").format(id=assignment.id, title=assignment.title)
+    yield START_HERE.name, page.encode()
     yield from companion_files(course, assignment)
+
+
+def _outline(course: Course, assignment: Assignment) -> outline.Outline:
+    program = solution_program(assignment)
+    computed = (line.statement.binds for line in program.lines)
+    return outline.Outline(
+        assignment.id,
+        answers=[cell.grade_id for cell in assignment.cells if cell.is_solution],
+        notebook_only=sorted(program.notebook_only.difference(GIVEN_BY_THE_GRADER, *computed)),
+        trains=any(cell.is_code and "lab.keep(" in cell.source for cell in assignment.cells),
+        weights_mb=course.settings.limits.weights_mb,
+    )
 
 
 def companion_files(course: Course, assignment: Assignment) -> Iterator[tuple[str, bytes]]:

@@ -29,7 +29,7 @@ class NotebookCode:
     def __init__(self, namespace: Mapping[str, Any], package: str) -> None:
         self.namespace = namespace
         self.package = package
-        self.latest = dict(pair for cell in namespace.get("In", []) for pair in _bindings(cell))
+        self.latest = dict(pair for cell in namespace.get("In", []) for pair in bindings(cell))
         self.homes: dict[str, str] = {}
         self.imported: set[str] = set()
 
@@ -72,7 +72,7 @@ class NotebookCode:
         return statement
 
 
-def _bindings(cell: str) -> Iterator[tuple[str, Statement]]:
+def bindings(cell: str) -> Iterator[tuple[str, Statement]]:
     try:
         nodes = ast.parse(cell).body
     except SyntaxError:  # the history also holds cells that never ran
@@ -85,7 +85,7 @@ def _bindings(cell: str) -> Iterator[tuple[str, Statement]]:
                 package = (source or alias.name).split(".")[0]
                 yield alias.asname or alias.name.split(".")[0], Statement(text, package=package)
         elif ast.unparse(node).startswith("get_ipython().run_cell_magic("):  # as under %%time
-            yield from _bindings(ast.literal_eval(node.value.args[-1]))  # type: ignore[attr-defined]
+            yield from bindings(ast.literal_eval(node.value.args[-1]))  # type: ignore[attr-defined]
         elif isinstance(node, ast.FunctionDef | ast.ClassDef | ast.Assign | ast.AnnAssign):
             start = min(part.lineno for part in [node, *getattr(node, "decorator_list", [])])
             lines = cell.split("\n")[start - 1 : node.end_lineno]
