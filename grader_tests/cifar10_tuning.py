@@ -1,0 +1,24 @@
+"""Hidden checks for cifar10_tuning: the test accuracy of a freely designed model."""
+
+from cnnlab.judge.api import (
+    HiddenTrial,
+    TrainedModel,
+    award_tiers,
+    check,
+    measure,
+    official_test,
+    validation,
+)
+
+MODEL = TrainedModel(
+    held_out=official_test("cifar10"),
+    familiar=validation("cifar10", 5000),
+    free_design=True,
+    max_parameters=15_000_000,
+    max_flops=2_500_000_000,
+)
+
+
+@check("test_accuracy")
+def accuracy(t: HiddenTrial) -> None:
+    award_tiers(t, measure(t, MODEL).accuracy)
