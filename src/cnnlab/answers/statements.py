@@ -80,6 +80,7 @@ def parse_cell(source: str, label: str) -> ParsedCell:
 
 
 def _parse(source: str) -> ast.Module:
+    source = "\n".join(line.rstrip() for line in source.split("\n"))  # editors differ in this
     try:
         return ast.parse(source)
     except SyntaxError:

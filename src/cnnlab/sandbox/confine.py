@@ -22,6 +22,7 @@ MB = 2**20
 OPEN_FILES = 256
 FIRST_SANDBOX_UID = 60_000
 CLONE_THREAD = 0x10000
+CAPABILITY_VERSION, CAP_DAC_READ_SEARCH = 0x20080522, 1 << 2
 PR_SET_PDEATHSIG, PR_SET_NAME, PR_GET_NAME, PR_SET_DUMPABLE = 1, 15, 16, 4
 
 SYSTEM_FILES = """/lib /lib64 /usr/lib /usr/lib64 /etc/ld.so.cache /etc/localtime /usr/share/fonts
@@ -54,9 +55,7 @@ def confine(policy: Policy, scratch: Path) -> None:
     _limit_resources(policy)
     if policy.confinement == "landlock":
         _restrict_files(policy, scratch)
-        header = (ctypes.c_uint32 * 2)(0x20080522, 0)
-        if libc.capset(header, (ctypes.c_uint32 * 6)()):
-            raise OSError("root's capabilities could not be dropped")
+        _drop_capabilities(libc)
     else:
         uid = FIRST_SANDBOX_UID + os.getpid() % 5000
         os.chown(scratch, uid, uid)
@@ -66,6 +65,15 @@ def confine(policy: Policy, scratch: Path) -> None:
         libc.prctl(PR_SET_DUMPABLE, 1)  # or the grader could not watch the process's open files
     libc.prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     system_call_filter(policy.device != "cpu").load()
+
+
+def _drop_capabilities(libc: ctypes.CDLL) -> None:
+    """All but reading, which Landlock bounds: Python may be in another user's home folder."""
+    header, held = (ctypes.c_uint32 * 2)(CAPABILITY_VERSION, 0), (ctypes.c_uint32 * 6)()
+    libc.capget(header, held)
+    kept = held[0] & CAP_DAC_READ_SEARCH
+    if libc.capset(header, (ctypes.c_uint32 * 6)(kept, kept)):
+        raise OSError("root's capabilities could not be dropped")
 
 
 def _limit_resources(policy: Policy) -> None:
@@ -124,7 +132,7 @@ def readable_paths(policy: Policy) -> list[tuple[Path, AccessFS]]:
 
 def _all_but(path: Path, hidden: set[Path]) -> Iterator[tuple[Path, AccessFS]]:
     """Landlock only grants, so a folder with a hidden part is granted entry by entry."""
-    if path in hidden or path.is_symlink() or not os.access(path, os.R_OK):
+    if path in hidden or path.is_symlink() or not os.access(path, os.R_OK, effective_ids=True):
         return
     if not path.is_dir():
         yield path, AccessFS.READ_FILE
