@@ -6,7 +6,19 @@ from typing import Annotated
 import typer
 
 from cnnlab import __version__
-from cnnlab.cli import accept, data, feedback, grade, init, pdf, release, report, solve
+from cnnlab.cli import (
+    accept,
+    collect,
+    data,
+    export,
+    feedback,
+    grade,
+    init,
+    pdf,
+    release,
+    report,
+    solve,
+)
 from cnnlab.kit.errors import UserError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -16,10 +28,12 @@ for command in (
     data.data,
     release.release,
     solve.solve,
+    collect.collect,
     grade.grade,
     accept.accept,
     feedback.feedback,
     report.report,
+    export.export,
     pdf.pdf,
 ):
     app.command()(command)
