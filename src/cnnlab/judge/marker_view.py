@@ -21,11 +21,19 @@ MAX_SOURCE = 100_000
 MAX_OUTPUTS = 50
 BITMAPS = ("image/png", "image/jpeg")
 SAVED = "[Saved by the student. The grader did not produce or verify this output.]\n"
+STYLE = """<style>
+#notebook .prompt, #notebook .anchor-link { display: none }
+#notebook .rendered_html :is(td, th) { padding: 2px 16px 2px 0 }
+#notebook .rendered_html table { margin-bottom: 10px }
+#notebook blockquote { font-size: inherit; background: #f1f5fa; border-color: #7d9bb7 }
+#notebook img { max-width: 100% }
+#notebook .score { scroll-margin-top: 200px }
+</style>"""
 
 
 def marker_notebook(located: Located, result: Result, files: list[str]) -> str:
     notebook = located.assignment.notebook
-    cells = [*_header(result, files), *_own_cells(located, -1)]
+    cells = [*_header(located, result, files), *_own_cells(located, -1)]
     for position, (cell, raw) in enumerate(
         zip(located.assignment.cells, notebook["cells"], strict=True)
     ):
@@ -61,20 +69,21 @@ def _answered(shown: Json, cell: Cell, answers: list[StudentCell]) -> Json:
     return shown | {"source": "\n\n".join(map(_prose, answers))}
 
 
-def _header(result: Result, files: list[str]) -> list[Json]:
+def _header(located: Located, result: Result, files: list[str]) -> list[Json]:
     score = "none" if result.score is None else f"{result.score:g} of {result.max_score:g}"
     facts = [f"Autograded points: {score}.", *filter(None, [result.reason]), *result.notes]
     if result.measurement:
         facts.append(f"The grader measured an accuracy of {result.measurement.accuracy:.2%}.")
-    private = [_as_text(f"Flag: {flag.evidence}") for flag in result.flags]
+    private = [STYLE, *(_as_text(f"Flag: {flag.evidence}") for flag in result.flags)]
+    if links := [f"[`{q.id}`](#{q.id})" for q in located.assignment.questions if q.manual]:
+        private.append("**Written answers:** " + ", ".join(links))
     private += [
         f"The student's own {name}:\n\n![{name}]({name})"
         if name.endswith(".png")
         else f'<p><a href="{name}" target="_blank">Open the PDF ({name})</a></p>'
         for name in files
     ]
-    header = [_markdown(_as_text("\n".join(facts)))]
-    return [*header, _markdown("\n\n".join(private), MARKER_ONLY)] if private else header
+    return [_markdown(_as_text("\n".join(facts))), _markdown("\n\n".join(private), MARKER_ONLY)]
 
 
 def _own_cells(located: Located, position: int) -> Iterable[Json]:
