@@ -19,6 +19,9 @@ def grade(
     retrain: Annotated[
         bool, typer.Option("--retrain", help="Audit: also train each model from its code.")
     ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Grade on this Dask cluster.")
+    ] = None,
     gpu: Annotated[
         bool, typer.Option("--gpu", help="Measure accuracies and retrain on a CUDA GPU.")
     ] = False,
@@ -38,6 +41,7 @@ def grade(
         force=force,
         retrain=retrain,
         jobs=jobs,
+        scheduler=scheduler,
         confinement="none" if no_sandbox else "landlock",
         device="cuda" if gpu else "cpu",
     )

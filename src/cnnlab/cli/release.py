@@ -46,4 +46,5 @@ def release(
             apply_lateness(course, gradebook, assignment.id)
             write_release(course, assignment)
         print(f"Released {course.handout(assignment.id).relative_to(course.root)}{remark}")
-    raise typer.Exit(failed)
+    if failed:
+        raise typer.Exit(1)

@@ -1,5 +1,6 @@
 """Grade what is new or changed in a class."""
 
+import importlib.util
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -28,6 +29,7 @@ class Options:
     jobs: int | None = None
     confinement: Confinement = "landlock"
     device: str = "cpu"
+    scheduler: str | None = None
 
 
 def grade_class(
@@ -109,6 +111,15 @@ def _grade(
 def _start(
     stack: ExitStack, course: Course, assignment: Assignment, students: list[str], options: Options
 ) -> Iterator[Graded]:
+    if options.scheduler:
+        if not importlib.util.find_spec("distributed"):
+            raise UserError("--scheduler needs Dask: install cnnlab with its [dask] extra.")
+        from cnnlab.grading.cluster import grade_on_cluster
+
+        how = (options.retrain, options.confinement, options.device)
+        return stack.enter_context(
+            grade_on_cluster(course, assignment, students, options.scheduler, *how)
+        )
     if options.confinement == "landlock":
         require_confinement()
     policy = policy_for(course, assignment, options.confinement, options.device)

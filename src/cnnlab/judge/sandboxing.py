@@ -3,9 +3,9 @@
 import re
 
 from cnnlab.course.assignment import Assignment
+from cnnlab.course.bundle import require_data
 from cnnlab.course.layout import Course
-from cnnlab.kit.data.cache import cache_folder, is_cached, split_file
-from cnnlab.kit.errors import UserError
+from cnnlab.kit.data.cache import cache_folder, split_file
 from cnnlab.sandbox.policy import Confinement, Policy
 
 # Slow imports that the server does once, if the word on the left is in the assignment's answers.
@@ -24,10 +24,7 @@ WARM_IMPORTS = {
 def policy_for(
     course: Course, assignment: Assignment, confinement: Confinement, device: str = "cpu"
 ) -> Policy:
-    if missing := [name for name in assignment.datasets if not is_cached(name)]:
-        raise UserError(
-            f"{assignment.id} needs data that is not here. Run `cnnlab data {' '.join(missing)}`."
-        )
+    require_data(assignment)
     graded_code = " ".join(
         cell.source
         for cell in assignment.cells

@@ -1,7 +1,9 @@
 """Catch authoring mistakes before students meet them."""
 
+import json
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import nbformat
@@ -14,6 +16,7 @@ from cnnlab.judge.job import Grader
 from cnnlab.judge.session import open_grader
 from cnnlab.kit import selfcheck
 from cnnlab.kit.checks.trial import checks_in
+from cnnlab.release.mutants import Mutant, behaviour_questions
 from cnnlab.release.notebook import solved_notebook, student_notebook
 from cnnlab.sandbox.policy import confinement_for_own_code
 
@@ -76,12 +79,40 @@ def solution_problems(result: Result) -> list[str]:
     )
 
 
-def _graded(grader: Grader, notebook: nbformat.NotebookNode, files: Path | None) -> Result:
+def surviving(
+    course: Course,
+    assignment: Assignment,
+    mutants: list[Mutant],
+    progress: Callable[[int, int], None],
+) -> list[str]:
+    """The names of the mutants that lose no point. One that is held for review has lost none."""
+    survivors = []
+    notebook = solved_notebook(assignment)
+    positions = {cell.grade_id: position for position, cell in enumerate(assignment.cells)}
+    with open_grader(course, assignment.id, confinement_for_own_code()) as grader:
+        for done, mutant in enumerate(mutants, 1):
+            cell = notebook.cells[positions[mutant.answer]]
+            solved, cell.source = cell.source, mutant.source
+            results = (
+                _graded(grader, notebook, course.solution(assignment.id), [question]).questions[0]
+                for question in behaviour_questions(course, assignment, mutant.answer)
+            )
+            if all(result.score in (None, result.max_score) for result in results):
+                survivors.append(mutant.name)
+            cell.source = solved
+            progress(done, len(mutants))
+    return survivors
+
+
+def _graded(
+    grader: Grader,
+    notebook: nbformat.NotebookNode,
+    files: Path | None,
+    only: list[str] | None = None,
+) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
         if files and files.is_dir():
             shutil.copytree(files, scratch, dirs_exist_ok=True)
-        Path(scratch, f"{grader.assignment.id}.ipynb").write_text(
-            nbformat.v4.writes(notebook), "utf-8"
-        )
-        questions = [question.id for question in grader.assignment.autograded]
+        Path(scratch, f"{grader.assignment.id}.ipynb").write_text(json.dumps(notebook))
+        questions = only or [question.id for question in grader.assignment.autograded]
         return grader.grade("solution", Path(scratch), only=questions).result

@@ -1,0 +1,49 @@
+"""`cnnlab mutants`"""
+
+from typing import Annotated
+
+import typer
+
+from cnnlab.cli.release import Assignments
+
+
+def mutants(
+    assignments: Assignments = None,
+    sample: Annotated[
+        int | None, typer.Option(min=1, help="Try only this many of each assignment's.")
+    ] = None,
+    answer: Annotated[str | None, typer.Option(help="Mutate only this answer cell.")] = None,
+) -> None:
+    """Test the checks: mutate each solution, and report the mutants that keep full marks."""
+    import random
+
+    from cnnlab.cli.display import progress_bar
+    from cnnlab.course.layout import Course
+    from cnnlab.release.audit import surviving
+    from cnnlab.release.mutants import equivalent_mutants, mutants_of
+
+    course, failed = Course.here(), False
+    for assignment in [course.assignment(name) for name in assignments or course.assignment_ids()]:
+        tried = [
+            mutant for mutant in mutants_of(course, assignment) if answer in (None, mutant.answer)
+        ]
+        if sample and sample < len(tried):
+            tried = random.Random(0).sample(tried, sample)
+        equivalent = equivalent_mutants(course, assignment.id)
+        with progress_bar(assignment.id) as progress:
+            survivors = surviving(course, assignment, tried, progress)
+        unexplained = [name for name in survivors if name not in equivalent]
+        # A mutant that is right and loses points shows a check that asks for too much.
+        unfair = [m.name for m in tried if m.name in equivalent and m.name not in survivors]
+        print(
+            f"{assignment.id}: {len(tried) - len(survivors)} of {len(tried)} mutants caught, "
+            f"{len(survivors) - len(unexplained)} equivalent, {len(unexplained)} unexplained."
+        )
+        for label, names in {
+            "survives": unexplained,
+            "is listed as equivalent, but is caught": unfair,
+        }.items():
+            for name in names:
+                typer.secho(f"  {label}: {name}", fg="red")
+        failed = failed or bool(unexplained or unfair)
+    raise typer.Exit(failed)

@@ -1,0 +1,169 @@
+"""Run the grading job on a Dask cluster. Workers share no disk with the course."""
+
+import ipaddress
+import itertools
+import os
+import tempfile
+import threading
+import uuid
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
+
+from distributed import Client, WorkerPlugin, as_completed, get_worker
+from distributed.scheduler import KilledWorker
+
+from cnnlab import __version__
+from cnnlab.course import bundle
+from cnnlab.course.assignment import Assignment
+from cnnlab.course.digests import plain_files
+from cnnlab.course.layout import Course
+from cnnlab.course.results import Graded
+from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import write_atomically
+from cnnlab.sandbox.policy import Confinement, require_confinement
+
+if TYPE_CHECKING:
+    from cnnlab.judge.job import Grader
+
+PLUGIN_PREFIX = "cnnlab-"
+QUEUED_PER_WORKER = 3
+Files = dict[str, bytes | int]  # a size stands for a file that is too large to send
+
+# The judge seeds torch's one generator, so a worker process grades one submission at a time.
+_one_at_a_time = threading.Lock()
+
+
+class CourseOnWorker(WorkerPlugin):
+    """The scheduler keeps this, and hands it to each worker, also to one that joins later."""
+
+    def __init__(
+        self, files: dict[str, bytes], assignment: str, confinement: Confinement, device: str
+    ) -> None:
+        self.files, self.assignment, self.version = files, assignment, __version__
+        self.confinement, self.device = confinement, device
+        self.opened: tuple[Grader, ExitStack, Path] | None = None
+
+    def grader(self, workspace: str) -> "Grader":
+        if self.opened is None:
+            import torch
+
+            from cnnlab.judge.session import open_grader
+
+            if self.version != __version__:
+                raise UserError(f"A worker has cnnlab {__version__}, and this is {self.version}.")
+            if self.confinement == "landlock":
+                require_confinement()
+            torch.set_num_threads(1)
+            with ExitStack() as stack:
+                root = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=workspace)))
+                for name, content in self.files.items():
+                    write_atomically(root / name, content)
+                os.environ["CNNLAB_DATA"] = str(root / bundle.DATA)
+                course = Course(root / bundle.COURSE)
+                grader = stack.enter_context(
+                    open_grader(course, self.assignment, self.confinement, self.device)
+                )
+                self.opened, self.files = (grader, stack.pop_all(), root), {}
+        os.environ["CNNLAB_DATA"] = str(self.opened[2] / bundle.DATA)
+        return self.opened[0]
+
+    def teardown(self, worker: Any) -> None:
+        if self.opened:
+            self.opened[1].close()
+
+
+@contextmanager
+def grade_on_cluster(
+    course: Course,
+    assignment: Assignment,
+    students: list[str],
+    address: str,
+    retrain: bool,
+    confinement: Confinement,
+    device: str,
+) -> Iterator[Iterator[Graded]]:
+    _require_private(address)
+    files = dict(bundle.bundle_files(course, assignment))
+    try:
+        client = Client(address, set_as_default=False)
+    except (OSError, RuntimeError, TypeError) as error:
+        raise UserError(f"Cannot reach the scheduler at {address}: {error}") from error
+    # The name is the course's, so a run that was killed is replaced by the next, and not left.
+    plugin = PLUGIN_PREFIX + uuid.uuid5(uuid.NAMESPACE_OID, course.secret + assignment.id).hex
+    with client:
+        client.register_plugin(
+            CourseOnWorker(files, assignment.id, confinement, device), name=plugin
+        )
+        del files
+        tasks = (
+            client.submit(
+                _grade,
+                plugin,
+                student,
+                _files_of(course, student, assignment.id),
+                retrain,
+                pure=False,
+            )
+            for student in students
+        )
+        try:
+            yield _as_they_finish(client, tasks)
+        except KilledWorker as error:
+            raise UserError(f"Workers keep dying. The results so far are saved. {error}") from error
+        finally:
+            with suppress(OSError):
+                client.unregister_worker_plugin(plugin)
+
+
+def _as_they_finish(client: Client, tasks: Iterator[Any]) -> Iterator[Graded]:
+    def room() -> int:
+        return QUEUED_PER_WORKER * max(len(client.nthreads()), 2)  # workers may come and go
+
+    running = as_completed(list(itertools.islice(tasks, room())), loop=client.loop)
+    for finished in running:
+        running.update(list(itertools.islice(tasks, max(room() - running.count(), 0))))
+        yield finished.result()
+        finished.release()
+
+
+def _require_private(address: str) -> None:
+    """The solutions, the secret and students' work travel to the workers."""
+    parts = urlsplit(address if "://" in address else f"tcp://{address}")
+    with suppress(ValueError):
+        if (
+            parts.scheme == "tls"
+            or parts.hostname == "localhost"
+            or ipaddress.ip_address(parts.hostname or "").is_loopback
+        ):
+            return
+    raise UserError(
+        f"{address} is not encrypted, and would carry the solutions and students' work. "
+        "Use a tls:// address, or an SSH tunnel to localhost."
+    )
+
+
+def _files_of(course: Course, student: str, assignment: str) -> Files:
+    folder, limits = course.submitted(student, assignment), course.settings.limits
+    paths = list(itertools.islice(plain_files(folder), limits.archive_entries + 1))
+    too_large = sum(path.stat().st_size for path in paths) > limits.archive_mb * 2**20
+    return {
+        path.relative_to(folder).as_posix(): path.stat().st_size if too_large else path.read_bytes()
+        for path in paths
+    }
+
+
+def _grade(plugin: str, student: str, files: Files, retrain: bool) -> Graded:
+    worker = get_worker()
+    with _one_at_a_time, tempfile.TemporaryDirectory(dir=worker.local_directory) as folder:
+        for name, content in files.items():
+            write_atomically(Path(folder, name), b"" if isinstance(content, int) else content)
+            if isinstance(content, int):
+                os.truncate(Path(folder, name), content)
+        on_worker: Any = worker.plugins[plugin]
+        graded: Graded = on_worker.grader(worker.local_directory).grade(
+            student, Path(folder), retrain=retrain
+        )
+        return graded

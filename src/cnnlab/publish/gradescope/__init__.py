@@ -1,0 +1,1 @@
+"""A Gradescope autograder that runs the same grader."""
