@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cnnlab.course.digests import is_litter
+from cnnlab.course.digests import is_litter, plain_files
 
 MOODLE = re.compile(r"(?P<name>.*?)_(?P<id>\d+)_assignsubmission_(?:[a-z]+)(?:_(?P<file>.*))?")
 CANVAS_ANONYMOUS = re.compile(r"(?P<late>LATE_)?anon_(?P<id>[^\W_]{5})_(?:\d+_)?(?P<file>.+)")
@@ -15,6 +15,7 @@ CANVAS = re.compile(
     r"(?:\d+_|(?=(?:text|link)\.html$))(?P<file>.+)"
 )
 RESUBMITTED = re.compile(r"-\d{1,2}(?=\.\w+$)")  # Canvas's model-1.pt
+WORK = (".ipynb", ".zip")
 DESKTOP_LITTER = {"thumbs.db", "desktop.ini"}
 
 
@@ -63,9 +64,7 @@ def lms_download(entries: list[Path], is_student: Callable[[str], bool]) -> Down
         upload.late |= bool(fields.get("late"))
         upload.parts.append((entry, "" if entry.is_dir() else match["file"] or "file"))
     # One plain name such as ana_2027_01_final.zip does not make a Canvas download.
-    others = [
-        e for e in unplaced if e.is_dir() or is_student(e.stem) or e.suffix in (".zip", ".ipynb")
-    ]
+    others = [entry for entry in unplaced if _is_work(entry) or is_student(entry.stem)]
     if not uploads or (not moodle and len(others) > len(entries) - len(unplaced)):
         return None
     if not moodle:
@@ -82,38 +81,46 @@ def plain_download(
     unplaced = []
     # Work comes first, so that ana.pt and ana_report.pdf find the owner of ana.ipynb.
     for entry in sorted(entries, key=lambda entry: not _is_work(entry)):
-        stem = unicodedata.normalize("NFC", entry.name if entry.is_dir() else entry.stem)
-        stem = re.sub(rf"[ _-]*{re.escape(assignment)}([ _-]submission)?[ _-]*", "_", stem)
-        stem = re.sub(r"\s*\(\d+\)$", "", stem).strip("_ ")
+        stem = _owner_label(entry, assignment)
         beginnings = [stem, *reversed([stem[: m.start()] for m in re.finditer(r"[ _-]", stem)])]
         if _is_work(entry):
             # Never shortened: ana_b.zip may be a student whom the roster lacks, and not ana.
             label = stem if re.search(r"\w", stem) else ""
         else:
             label = next((b for b in beginnings if b in uploads or is_student(b)), "")
-        if not label or entry.is_symlink():
+        from_nbgrader = entry.parent.name == "submitted" and _holds_only_folders(entry)
+        source = entry / assignment if from_nbgrader else entry
+        if not label or entry.is_symlink() or not source.exists():
             unplaced.append(entry)
             continue
-        upload = uploads.setdefault(label, Upload(label))
-        inner = entry / assignment
-        if inner.is_dir() and not inner.is_symlink() and _is_nbgrader_folder(entry, assignment):
-            upload.trusted_timestamp = True
-            upload.parts.append((inner, ""))
-        else:
-            upload.parts.append((entry, "" if entry.is_dir() else entry.name))
+        upload = uploads.setdefault(label, Upload(label, trusted_timestamp=from_nbgrader))
+        upload.parts.append((source, "" if source.is_dir() else source.name))
     return Download("plain", list(uploads.values()), unplaced)
 
 
 def _is_work(entry: Path) -> bool:
-    return entry.is_dir() or entry.suffix.lower() in (".zip", ".ipynb")
+    return entry.is_dir() or entry.suffix.lower() in WORK
 
 
-def _is_nbgrader_folder(student: Path, assignment: str) -> bool:
-    """submitted/<student>/ holds a folder for each assignment, and nothing else."""
-    is_copy = (
-        student.parent.name == "submitted" or (student / assignment / "timestamp.txt").exists()
-    )
-    return is_copy and all(entry.is_dir() for entry in entries_of(student))
+def _holds_only_folders(path: Path) -> bool:
+    return path.is_dir() and all(entry.is_dir() for entry in entries_of(path))
+
+
+def holds_a_class(entries: list[Path], assignment: str) -> bool:
+    """Whether these are several students' work, rather than the files of one."""
+    work = [
+        entry
+        for entry in entries
+        if any(path.suffix.lower() in WORK for path in [entry, *plain_files(entry)])
+    ]
+    return len({_owner_label(entry, assignment) for entry in work} - {""}) > 1
+
+
+def _owner_label(entry: Path, assignment: str) -> str:
+    """The name without the assignment's, and without what copying added."""
+    stem = unicodedata.normalize("NFC", entry.name if entry.is_dir() else entry.stem)
+    stem = re.sub(r"^Copy of |\s*\(\d+\)$", "", stem)
+    return re.sub(rf"[ _-]*{re.escape(assignment)}([ _-]submission)?[ _-]*", "_", stem).strip("_ ")
 
 
 def _original_names(parts: list[tuple[Path, str]]) -> list[tuple[Path, str]]:

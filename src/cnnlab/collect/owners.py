@@ -35,7 +35,9 @@ def _entry(
         listed = participants.get(upload.lms_id)
         if listed and not _is_another(listed, upload.label, roster):
             return Person(id=listed.id, handins=handins)
-        return Person(name=upload.label, handins=handins)
+        anonymous = upload.label == "Participant"
+        name = f"{upload.label} {upload.lms_id}" if anonymous else upload.label
+        return Person(name=name, handins=handins)
     if upload.lms_id:
         # A spreadsheet's "id" column may hold Canvas's ids.
         same = [

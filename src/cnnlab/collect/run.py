@@ -5,7 +5,14 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
-from cnnlab.collect.layouts import Download, Upload, entries_of, lms_download, plain_download
+from cnnlab.collect.layouts import (
+    Download,
+    Upload,
+    entries_of,
+    holds_a_class,
+    lms_download,
+    plain_download,
+)
 from cnnlab.collect.owners import owners, submission_times
 from cnnlab.collect.placing import Outcome, assemble, place
 from cnnlab.course import roster as rosters
@@ -42,7 +49,9 @@ def collect(course: Course, assignment: str, archive: Path, class_list: Path | N
         roster = rosters.read_roster(course)
         if class_list is None and (course.root / rosters.FILE_NAME).is_file():
             class_list = course.root / rosters.FILE_NAME
-        participants, times = _enrol(course, roster, class_list) if class_list else ({}, {})
+        participants, times = (
+            _enrol(course, assignment, roster, class_list) if class_list else ({}, {})
+        )
         download, notes = _open(course, assignment, archive, Path(temporary), roster)
         found = Collection(download.kind, unplaced=[p.name for p in download.unplaced], notes=notes)
         uploads: dict[str, Upload] = {}
@@ -66,7 +75,7 @@ def collect(course: Course, assignment: str, archive: Path, class_list: Path | N
             time = times.get(uploads[student].lms_id) if download.kind == "Moodle" else None
             found.outcomes[student] = place(course, student, assignment, draft, time)
         found.late = [student for student in drafts if uploads[student].late]
-        if class_list:
+        if class_list and roster.enrolled:
             found.unlisted = [roster.people[s] for s in drafts if s not in roster.enrolled]
         absent = roster.enrolled.difference(course.students(assignment))
         found.absent = [roster.people[student] for student in sorted(absent)]
@@ -79,16 +88,24 @@ def collect(course: Course, assignment: str, archive: Path, class_list: Path | N
 
 
 def _enrol(
-    course: Course, roster: rosters.Roster, path: Path
+    course: Course, assignment: str, roster: rosters.Roster, path: Path
 ) -> tuple[dict[str, Person], dict[str, datetime]]:
     """Make the list the class. A Moodle worksheet also gives people and times by participant."""
     listed = read_class_list(path)
+    # Those who were collected without a worksheet are known by their participant number alone.
+    nameless = {
+        person.handins[assignment].moodle_id: person.id
+        for person in roster.people.values()
+        if assignment in person.handins and not person.email
+    }
+    for entry, participant in zip(listed.people, listed.participants, strict=False):
+        entry.id = nameless.get(participant, "")
     people = roster.enrol(listed.people)
     roster.enrolled = {person.id for person in people}
     if (sheet := listed.worksheet) is None:
         return {}, {}
     zone = course.settings.timezone
-    participants = dict(zip(map(sheet.participant, sheet.table.rows), people, strict=True))
+    participants = dict(zip(listed.participants, people, strict=True))
     return participants, submission_times(sheet, zone) if zone else {}
 
 
@@ -117,17 +134,11 @@ def _open(
             break
         if not (below[0].is_dir() or is_zip(below[0])):
             break
-        below = inside(below[0], depth)
-        if not _is_one_submission(below, assignment):
+        wrapper, below = below[0].stem, inside(below[0], depth)
+        is_top = entries[0].stem == wrapper and wrapper in ("submitted", "submissions", assignment)
+        if is_top or holds_a_class(below, assignment):
             entries = below
     return plain_download(entries, assignment, is_student), notes
-
-
-def _is_one_submission(entries: list[Path], assignment: str) -> bool:
-    """Whether a lone folder or zip is one student's, rather than a wrapper around the class."""
-    notebooks = [entry for entry in entries if entry.suffix == ".ipynb"]
-    own = any(entry.stem in (assignment, f"{assignment}_submission") for entry in entries)
-    return own or (len(notebooks) == 1 and not any(map(is_zip, entries))) or len(entries) < 2
 
 
 def _drafts(

@@ -1,6 +1,7 @@
 """Read a list of students: a spreadsheet, Canvas's gradebook export or a Moodle worksheet."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,13 +46,17 @@ class Person(BaseModel):
 @dataclass(frozen=True)
 class ClassList:
     people: list[Person]  # without ids
-    worksheet: Worksheet | None = None  # its rows are in the order of the people
+    worksheet: Worksheet | None = None
+    participants: tuple[str, ...] = ()  # Moodle's number for each of the people
 
 
 def read_class_list(path: Path) -> ClassList:
     if sheet := find_worksheet(path):
-        rows = sheet.table.rows
-        return ClassList([Person(name=sheet.name(r), email=sheet.email(r)) for r in rows], sheet)
+        # An anonymous row, or a namesake without an email address, identifies nobody.
+        uses = Counter(map(sheet.name, sheet.table.rows)) + Counter({"": 2})
+        rows = [r for r in sheet.table.rows if sheet.email(r) or uses[sheet.name(r)] == 1]
+        people = [Person(name=sheet.name(row), email=sheet.email(row)) for row in rows]
+        return ClassList(people, sheet, tuple(map(sheet.participant, rows)))
     table = read_table(path, lambda rows: len(_columns(rows[0]).keys() - {"section"}))
     if table is None:
         raise UserError(

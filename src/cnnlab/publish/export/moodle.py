@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cnnlab.course.class_lists import Person
-from cnnlab.course.roster import Roster
+from cnnlab.course.roster import Roster, name_keys
 from cnnlab.course.standings import Standing
 from cnnlab.course.worksheet import Worksheet, read_worksheet
 from cnnlab.kit.errors import UserError
@@ -52,6 +52,7 @@ def _owners(assignment: str, standings: list[Standing], sheet: Worksheet) -> dic
         standing
         for i, standing in owners.items()
         if "" != standing.email.casefold() != sheet.email(rows[i]).casefold() != ""
+        and not name_keys(standing.name) & name_keys(sheet.name(rows[i]))
     ]
     if strangers or (numbered and not owners):
         raise UserError(
