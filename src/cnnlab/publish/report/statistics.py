@@ -13,7 +13,7 @@ from cnnlab.publish.pages import topic
 BINS = 10
 MAX_MISTAKES = 10
 _QUOTED = re.compile(r"(?<!\w)'[^'\n]{0,80}'")
-_NUMBER = re.compile(r"(?<!\w)[-−+]?(?:\d[\d.,]*(?:e[-+]?\d+)?|nan\b|inf\b)")
+_NUMBER = re.compile(r"(?<!\w)[-−+]?(?:\d[\d.,x]*(?:e[-+]?\d+)?|nan\b|inf\b)")
 _NUMBERS = re.compile(r"[(\[]*#[#,×()\[\] ]*")  # a shape or a list, of any length
 
 

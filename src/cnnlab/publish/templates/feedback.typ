@@ -14,7 +14,7 @@
 
 #if sheet.revisit != () [
   == What to revisit first in the notebook
-  #enum(..sheet.revisit.map(prose))
+  #list(..sheet.revisit.map(prose))
 ]
 
 #if sheet.entries != () [= Question by question]
