@@ -187,3 +187,13 @@ def test_systems_without_fork_grade_the_same(course, monkeypatch):
     monkeypatch.setattr("cnnlab.sandbox.launcher.CAN_FORK", False)
     with open_grader(course, ID, "none") as grader:
         assert grader.grade("one", submit(course, "one", ID)).result.score == 90
+
+
+def test_the_course_is_never_sent_over_a_network_in_the_clear(course, monkeypatch):
+    from cnnlab.grading.run import Options, grade_class
+    from cnnlab.kit.errors import UserError
+
+    monkeypatch.setattr("cnnlab.grading.cluster.Client", lambda *a, **k: pytest.fail("connected"))
+    submit(course, "one", ID)
+    with pytest.raises(UserError, match="not encrypted"):
+        grade_class(course, ID, Options(scheduler="tcp://cluster.invalid:8786"), lambda *_: None)

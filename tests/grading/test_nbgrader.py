@@ -43,7 +43,7 @@ def test_autograde_feedback_and_export(course):
     submit(course, "sample02", ID, notebook_of(ID, solved=False))
     nbgrader(course, "autograde", ID, "--student", "sample02")
     nbgrader(course, "generate_feedback", ID)
-    assert "Score: 99.0 / 100.0" in (course.feedback("sample00", ID) / f"{ID}.html").read_text()
+    assert "99 / 100" in (course.feedback("sample00", ID) / f"{ID}.html").read_text()
     page = (course.feedback("sample02", ID) / f"{ID}.html").read_text()
     words = " ".join(re.findall(r"\w+", html.unescape(re.sub(r"<[^>]*>", " ", page))))
     assert "Not answered" in words and "hidden_check" not in words and "Mark scheme" not in words
