@@ -42,6 +42,7 @@ def test_every_spelling_gives_the_same_student(tmp_path, content):
         (b"PK\x03\x04", "Save the sheet as CSV"),
         (b"id,name\ns1,Sample, Ana\n", "Put quotes"),
         (b"id,name\ns1,Sample 01\nS1,Sample 02\n", "is both"),
+        (b"Identifier,Full name,Status,Grade,Maximum Grade\nTotal,,,,20\n", "Download it again"),
         (b"id,name\n1.23E+11,Sample 01\n", "rounded"),
     ],
 )

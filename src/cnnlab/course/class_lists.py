@@ -63,6 +63,11 @@ def read_class_list(path: Path) -> ClassList:
             f"{path} has no header row that names the students. It needs a column called "
             "id, username, email or name, or the two columns “first name” and “last name”."
         )
+    if {"identifier", "maximumgrade"} <= set(map(squash, table.header)):
+        raise UserError(
+            f"{path} looks like a Moodle worksheet whose rows, columns or maximum grade were "
+            "changed. Download it again."
+        )
     return ClassList(_people(table))
 
 
@@ -92,7 +97,7 @@ def _people(table: Table) -> list[Person]:
                 f"{table.path}: the row that begins {row[0]!r} has more cells than the header. "
                 f"Put quotes around a name that holds {table.separator!r}."
             )
-        if row == table.header:
+        if row == table.header or not squash("".join(row)):
             continue
         cells = {field: " ".join(row[column].split()) for field, column in columns.items()}
         first, last = cells.pop("first", ""), cells.pop("last", "")

@@ -25,10 +25,11 @@ class Worksheet:
 
     def name(self, row: list[str]) -> str:
         """Empty under anonymous marking, where the status or the identifier is in its place."""
-        return row[1].strip() if self.grade > 2 and row[1] != row[0] else ""
+        is_name = self.grade > 2 and row[1] != row[0] and "@" not in row[1]
+        return " ".join(row[1].split()) if is_name else ""
 
     def email(self, row: list[str]) -> str:
-        return next((cell.strip() for cell in row[2 : self.grade] if "@" in cell), "")
+        return next((cell.strip() for cell in row[1 : self.grade] if "@" in cell), "")
 
     def cell(self, row: list[str], english_header: str) -> str:
         headers = [squash(header) for header in self.table.header]
