@@ -162,7 +162,7 @@ def _match_passes(
     t: Trial, name: str, images: Sequence[Tensor], labels: Sequence[Tensor], report: dict[str, Any]
 ) -> Epoch:
     t.require(report["passes"], f"`{name}` never calls the model that it is given.")
-    passes = [
+    passes: list[dict[str, Any]] = [
         next((seen for seen in report["passes"] if close(seen["images"], batch.flatten(1))), {})
         for batch in images
     ]

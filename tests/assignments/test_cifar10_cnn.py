@@ -1,7 +1,8 @@
 """cifar10_cnn gives full marks to every style, and names each mistake."""
 
 import pytest
-from helpers import solution_files, solution_of
+
+from helpers import changed_answer, solution_files
 
 ID = "cifar10_cnn"
 ZERO_GRAD = "                optimizer.zero_grad()\n"
@@ -125,20 +126,9 @@ WRONG = [
 ]  # fmt: skip
 
 
-def edited(question, edit):
-    """A whole cell, or the solution's with {old: new} replacements."""
-    if isinstance(edit, str):
-        return {f"{question}_answer": edit}
-    source = solution_of(ID, f"{question}_answer")
-    for old, new in edit.items():
-        assert old in source
-        source = source.replace(old, new)
-    return {f"{question}_answer": source}
-
-
 @pytest.mark.parametrize(("question", "edit"), RIGHT, ids=[row[0] for row in RIGHT])
 def test_other_styles_get_full_marks(try_answers, question, edit):
-    result = try_answers(ID, edited(question, edit), questions=[question])[question]
+    result = try_answers(ID, changed_answer(ID, question, edit), questions=[question])[question]
     assert result.score == result.max_score, result.message
 
 
@@ -146,7 +136,7 @@ def test_other_styles_get_full_marks(try_answers, question, edit):
     ("question", "edit", "share", "named"), WRONG, ids=[f"{row[0]}: {row[3]}" for row in WRONG]
 )
 def test_a_mistake_is_named_and_charged_once(try_answers, question, edit, share, named):
-    result = try_answers(ID, edited(question, edit), questions=[question])[question]
+    result = try_answers(ID, changed_answer(ID, question, edit), questions=[question])[question]
     assert named in result.message
     assert result.score == pytest.approx(share * result.max_score, abs=0.01), result.message
 
@@ -159,13 +149,13 @@ def test_a_mistake_is_named_and_charged_once(try_answers, question, edit, share,
     ],
 )
 def test_an_early_mistake_costs_a_later_answer_nothing(try_answers, early, edit, later):
-    result = try_answers(ID, edited(early, edit), questions=[later])[later]
+    result = try_answers(ID, changed_answer(ID, early, edit), questions=[later])[later]
     assert result.score == result.max_score, result.message
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("pair", "score"), [('{"Dog", "cat"}', 3), ('("deer", "bird")', 0)])
 def test_the_pair_is_compared_with_what_the_weights_confuse(try_answers, pair, score):
-    answers = edited("confused_pair", f"MOST_CONFUSED_PAIR = {pair}")
+    answers = changed_answer(ID, "confused_pair", f"MOST_CONFUSED_PAIR = {pair}")
     results = try_answers(ID, answers, questions=["confused_pair"], files=solution_files(ID))
     assert results["confused_pair"].score == score, results["confused_pair"].message
