@@ -42,7 +42,7 @@ def random_network(build: Callable[[], nn.Module]) -> nn.Module:
         if parameter.ndim > 1:
             nn.init.kaiming_uniform_(parameter)
         else:
-            parameter += 0.1 * torch.randn_like(parameter)
+            parameter.add_(0.1 * torch.randn_like(parameter))
     return network.eval()
 
 

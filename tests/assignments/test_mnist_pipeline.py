@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import solution_of
 from PIL import Image
 from torch import nn
 
@@ -20,6 +19,7 @@ from cnnlab.kit.files import write_atomically
 from cnnlab.kit.lab import Lab
 from cnnlab.kit.portfolio.best import promote
 from cnnlab.kit.portfolio.export import export
+from helpers import changed_answer
 
 ID = "mnist_pipeline"
 SOURCE = Path(__file__).parents[2] / "source" / ID / f"{ID}.ipynb"
@@ -168,12 +168,8 @@ WRONG = [
 @pytest.fixture
 def graded(try_answers):
     def grade(question, edit=None, *, answer=None, files=FILES):
-        cell = f"{answer or question}_answer"
-        source = edit if isinstance(edit, str) else solution_of(ID, cell)
-        for old, new in edit.items() if isinstance(edit, dict) else ():
-            assert old in source
-            source = source.replace(old, new)
-        return try_answers(ID, {cell: source}, questions=[question], files=files)[question]
+        answers = changed_answer(ID, answer or question, edit or {})
+        return try_answers(ID, answers, questions=[question], files=files)[question]
 
     return grade
 
