@@ -43,7 +43,7 @@ def test_the_figures_count_only_scores_that_are_known(room):
     room.grade("full")
     room.grade("half", {"fit": (6, "The history has shape (3,), not 4x2, on line 7.")})
     room.grade("none", {"fit": (0, "The history has shape (12, 1, 5), not 9x288, on line 31.")})
-    room.grade("other", {"forward": (0, "No ReLU.")})
+    room.grade("other", {"forward": (0, "No ReLU.", "Not answered: the rest.")})
     room.grade("held", {"fit": (0, "Held.")}, flags=[Flag(kind="x", evidence="y")])
     room.grade("unreadable", reason="The notebook is empty.")
     room.mark_written("full")

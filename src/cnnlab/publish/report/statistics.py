@@ -74,6 +74,8 @@ def commonest_mistakes(scored: list[Standing]) -> list[Mistake]:
         lost = {mark.id for mark in standing.marks if outcome_of(mark) != "full"}
         for question in standing.result.questions if standing.result else ():
             for message in question.mistakes if question.id in lost else ():
+                if message.startswith("Not answered"):  # no mistake to teach from
+                    continue
                 pattern = _NUMBERS.sub("#", _NUMBER.sub("#", _QUOTED.sub("''", message)))
                 groups[question.id, pattern][standing.student] = message
     mistakes = [
