@@ -9,9 +9,9 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from cnnlab.answers.assemble import build_program
 from cnnlab.answers.locate import locate
 from cnnlab.answers.notebook import read_cells
-from cnnlab.answers.program import build_program
 from grading import edits
 from helpers import REPOSITORY, assignment_named, notebook_of, solution_of
 
@@ -99,7 +99,8 @@ def test_every_assignment_runs_the_same_code_after_each_edit(assignment):
     ],
 )
 def test_the_result_says_what_was_recovered(edit, note, grade_notebook):
-    assert grade_notebook(ID, notebook := partly_right()).notes == []
+    notebook = partly_right()
+    assert grade_notebook(ID, notebook).notes == []
     edit(notebook)
     assert note in " ".join(grade_notebook(ID, notebook).notes)
 
@@ -274,3 +275,16 @@ def test_arbitrary_json_never_crashes_the_grader(grade_notebook, anything, damag
         notebook["cells"][index % len(notebook["cells"])][field] = value
     result = grade_notebook(ID, notebook)
     assert result.status == "graded" and result.model_dump_json()
+
+
+def test_a_typed_constant_gets_no_second_guess(grade_notebook):
+    notebook = notebook_of("cifar10_cnn", {"flat_features_answer": "FLAT_FEATURES = 512"})
+    notebook["cells"].append(edits.code("FLAT_FEATURES = 2048"))
+    assert grade_notebook("cifar10_cnn", notebook, questions=["flat_features"]).score == 0
+
+
+def test_a_students_names_may_be_those_of_the_solutions_helpers():
+    answers = {"experiments_answer": "recipe = 1", "final_answer": "recipe += 1\nFINAL = recipe"}
+    cells = read_cells(edits.as_bytes(notebook_of("cifar10_tuning", answers)))
+    program = build_program(locate(assignment_named("cifar10_tuning"), cells))
+    assert len(program.slice(["FINAL"])) == 3

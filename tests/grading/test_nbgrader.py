@@ -29,7 +29,7 @@ def test_autograde_feedback_and_export(course):
     submit(course, "unreadable", ID, files={f"{ID}.ipynb": b""})
     nbgrader(course, "autograde", ID)
     through_nbgrader = gradebook_scores(course)
-    assert through_nbgrader["sample01"]["trace_shapes"] == (20, None)
+    assert through_nbgrader["sample01"]["output_size"] == (15, None)
     run(course, "grade", ID, "--force")
     assert gradebook_scores(course) == through_nbgrader
 

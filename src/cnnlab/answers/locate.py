@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 from cnnlab.answers.notebook import StudentCell
 from cnnlab.answers.statements import ParsedCell, parse_cell
@@ -86,6 +86,14 @@ def locate(assignment: Assignment, cells: list[StudentCell]) -> Located:
     return located
 
 
+@cache
+def asked_names(cell: Cell) -> frozenset[str]:
+    """The names that an answer must define: the solution's, without its private helpers."""
+    solved = parse_cell(cell.solved, cell.label).statements
+    names = frozenset(name for s in solved if not s.module for name in s.binds)
+    return names.intersection(re.findall(r"\w+", cell.released)) or names
+
+
 def squeezed(text: str) -> str:
     return " ".join(text.split())
 
@@ -122,8 +130,7 @@ def _is_untouched(parsed: ParsedCell, cell: Cell) -> bool:
 
 def _match_answer(located: Located, position: int, cell: Cell) -> bool:
     """Returns whether the answer had to be found by the names that it defines."""
-    solved = parse_cell(cell.solved, cell.label)
-    names = {name for s in solved.statements if not s.module for name in s.binds}
+    names = asked_names(cell)
 
     def quality(index: int) -> int:
         parsed = parse_cell(located.cells[index].source, cell.label)

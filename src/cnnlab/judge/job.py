@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from cnnlab.answers.assemble import solution_program
 from cnnlab.answers.locate import Located
 from cnnlab.answers.notebook import Unreadable
-from cnnlab.answers.program import solution_program
 from cnnlab.answers.submission import Submission, open_submission
 from cnnlab.course.digests import digest
 from cnnlab.course.layout import Course

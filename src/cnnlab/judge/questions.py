@@ -5,7 +5,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from cnnlab.answers.program import Program, build_program
+from cnnlab.answers.assemble import build_program
+from cnnlab.answers.program import Program
 from cnnlab.course.assignment import Question
 from cnnlab.course.results import QuestionResult
 from cnnlab.judge.trial import Case, HiddenTrial, NeedsReview
@@ -99,8 +100,7 @@ def _with_earlier_answers_mended(
     """Try again with the solution in place of the wrong answers that this one relies on."""
     if question.answers and not any(answer in case.located.work for answer in question.answers):
         return attempt
-    used = {line.answer for line in case.program.slice(attempt.names) if line.answer}
-    used |= case.program.lost_answers(attempt.names)
+    used = case.program.answers_behind(attempt.names)
     wrong = sorted(answer for answer in used.difference(question.answers) if is_wrong(answer))
     if not wrong:
         return attempt

@@ -6,9 +6,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from cnnlab.answers.assemble import build_program
 from cnnlab.answers.locate import Located
 from cnnlab.answers.notebook import Unreadable
-from cnnlab.answers.program import Program, build_program
+from cnnlab.answers.program import Program
 from cnnlab.answers.submission import Submission
 from cnnlab.course.digests import digest
 from cnnlab.course.layout import Course

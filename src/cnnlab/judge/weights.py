@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
+
 from cnnlab.answers.notebook import Unreadable
 from cnnlab.answers.program import Program
 from cnnlab.answers.submission import Submission
@@ -15,6 +17,15 @@ from cnnlab.kit.weights import FILE_NAME
 from cnnlab.sandbox import model_probes
 
 MODEL_NAMES = ("build_model", "eval_transform")
+PLAINLY_BROKEN = (
+    "NotImplementedError",
+    "SyntaxError",
+    "EOFError",
+    "time",
+    "crash",
+    "output",
+    "disk",
+)
 TRIAL_IMAGES = 2
 FIT_TIME_FACTOR = 3  # a large model needs longer than a small probe
 
@@ -94,16 +105,19 @@ def fit(case: Case, model: TrainedModel, test: Exam, file: bytes) -> Fitted:
 
 def _fit_to(case: Case, program: Program, model: TrainedModel, test: Exam, file: bytes) -> Fitted:
     seconds = FIT_TIME_FACTOR * case.submission.limits.probe_seconds
-    images = test.images[:TRIAL_IMAGES] // 2  # of the right shape, and no image of the exam
+    images = np.random.default_rng(0).integers(
+        256, size=test.images[:TRIAL_IMAGES].shape, dtype="u1"
+    )
     try:
         facts = run_model_probe(
             case, program, model_probes.try_model, seconds, file=file, images=images
         )
     except ProbeFailed as failure:
-        if failure.kind in ("NameError", "FileNotFoundError", "PermissionError", "URLError"):
-            # It was trained, so it ran for the student: the cause may be on the grader's side.
-            raise NeedsReview("model_not_built", f"The model cannot be built. {failure}") from None
-        raise
+        if failure.kind in PLAINLY_BROKEN:
+            raise
+        # It ran when it was trained, so the code has changed since, or the grader differs.
+        message = f"Weights came, but the model does not run. {failure}"
+        raise NeedsReview("weights_do_not_fit", message) from None
     if facts["misfit"]:
         message = "The weights do not fit the code, and may be from an older version of it"
         raise NeedsReview("weights_do_not_fit", f"{message}: {facts['misfit']}.")
@@ -121,7 +135,7 @@ def _fit_to(case: Case, program: Program, model: TrainedModel, test: Exam, file:
 
 def retrained_weights(case: Case, model: TrainedModel, test: Exam, program: Program) -> Fitted:
     limits = case.submission.limits
-    answers = {line.answer for line in program.slice(["train_model"]) if line.answer}
+    answers = program.answers_behind(["train_model"])
     if answers and not answers & case.located.work.keys():
         raise CheckFailed("Not answered: there are no weights, and the training code is unchanged.")
     case.sandbox.close()

@@ -1,0 +1,48 @@
+"""Run a solution's own code, outside its notebook."""
+
+import contextlib
+import io
+import marshal
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from cnnlab.answers.assemble import solution_program
+from cnnlab.course.layout import Course
+from cnnlab.judge.held_out import TrainedModel
+from cnnlab.judge.hidden import build_assets, load_hidden
+from cnnlab.kit.lab import Lab
+from cnnlab.kit.speed import pick_device
+from cnnlab.kit.weights import logits_for
+
+COURSE = Course(Path(__file__).resolve().parent.parent)
+
+
+def solution_names(assignment: str, *names: str) -> dict[str, Any]:
+    """A namespace that holds `names` as the solution defines them. The working folder gets the assets."""
+    for asset in build_assets(COURSE, assignment).iterdir():
+        if not os.path.lexists(asset.name):
+            Path(asset.name).symlink_to(asset)
+    namespace: dict[str, Any] = {"__name__": "__main__"}
+    namespace["lab"] = Lab(assignment, "", False, pick_device(), Path.cwd(), namespace)
+    for line in solution_program(COURSE.assignment(assignment)).slice(["eval_transform", *names]):
+        exec(marshal.loads(line.statement.code), namespace)
+    return namespace
+
+
+def trained(call: str, namespace: dict[str, Any]) -> torch.nn.Module:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+        result = eval(call, namespace)
+    model: torch.nn.Module = result[0] if isinstance(result, tuple) else result
+    return model
+
+
+def held_out_accuracy(
+    assignment: str, model: torch.nn.Module, namespace: dict[str, Any], seed: int = 0
+) -> float:
+    spec: TrainedModel = load_hidden(COURSE, assignment).MODEL
+    data, device = spec.held_out(seed), pick_device()
+    logits = logits_for(model.to(device), namespace["eval_transform"], data.images, device)
+    return (logits.argmax(1) == data.labels).float().mean().item()
