@@ -17,9 +17,9 @@ from .baseline import HISTORY_KEYS
 from .drawing import CLASSES, SIDE
 
 Script = list[int]  # for each epoch, how many of the validation samples are right
+Case = tuple[Script, int, int]  # with the patience, and min_epochs
 VAL_SIZE = 20
 RATE, DECAY = 0.1, 0.9
-PATIENCE = 4
 
 
 def follow_schedule(make_optimizer: Callable[..., Any], epochs: int) -> Any:
@@ -77,7 +77,8 @@ class Feed(DataLoader):
         return self.batches()
 
 
-def _fit_once(fit: Callable[..., Any], script: Script, patience: int, loss_falls: bool) -> Any:
+def _fit_once(fit: Callable[..., Any], case: Case, loss_falls: bool) -> Any:
+    script, patience, min_epochs = case
     network = Puppet()
     optimizer = torch.optim.SGD(network.parameters(), RATE)
     rates, states = [], []
@@ -101,16 +102,16 @@ def _fit_once(fit: Callable[..., Any], script: Script, patience: int, loss_falls
 
     loaders = Feed(training, 2, 4), Feed(validation, 1, VAL_SIZE)
     scheduler = torch.optim.lr_scheduler.ExponentialLR(optimizer, DECAY)
-    history = fit(network, *loaders, optimizer, scheduler, len(script), patience)
+    history = fit(network, *loaders, optimizer, scheduler, len(script), patience, min_epochs)
     return {"history": history, "rates": rates, "states": states, "final": state()}
 
 
-def fit_each(fit: Callable[..., Any], cases: list[tuple[Script, int]], loss_falls: bool) -> Any:
+def fit_each(fit: Callable[..., Any], cases: list[Case], loss_falls: bool) -> Any:
     """Run `fit` with scripted validation accuracies. A falling loss shows who watches that."""
-    return [_fit_once(fit, script, patience, loss_falls) for script, patience in cases]
+    return [_fit_once(fit, case, loss_falls) for case in cases]
 
 
-def _runs(t: HiddenTrial, cases: list[tuple[Script, int]], loss_falls: bool = False) -> list[Any]:
+def _runs(t: HiddenTrial, cases: list[Case], loss_falls: bool = False) -> list[Any]:
     runs = t.run(fit_each, cases=cases, loss_falls=loss_falls)
     t.require(all(run["states"] for run in runs), "fit never goes through the training loader.")
     t.require(
@@ -123,7 +124,7 @@ def _runs(t: HiddenTrial, cases: list[tuple[Script, int]], loss_falls: bool = Fa
 @check("fit_schedule")
 def fit_schedule(t: HiddenTrial) -> None:
     script = sorted(t.rng.sample(range(1, VAL_SIZE), t.rng.randint(3, 5)))
-    [run] = _runs(t, [(script, 9)])
+    [run] = _runs(t, [(script, 9, 1)])
     ran = len(run["states"])
     history = run["history"] if isinstance(run["history"], dict) else {}
     if t.expect(ran == len(script), f"With epochs={len(script)}, {ran} epochs ran.", cost=0.5):
@@ -147,7 +148,13 @@ def fit_schedule(t: HiddenTrial) -> None:
 
 
 def _stop(
-    script: Script, patience: int, *, ties: bool = False, reset: bool = True, memory: bool = True
+    script: Script,
+    patience: int,
+    min_epochs: int,
+    *,
+    ties: bool = False,
+    reset: bool = True,
+    memory: bool = True,
 ) -> int:
     """The number of epochs that run. Each option, when changed, makes one known mistake."""
     best, waited = -1, 0
@@ -156,7 +163,7 @@ def _stop(
             best, waited = right, 0 if reset else waited
         else:
             best, waited = best if memory else right, waited + 1
-            if waited >= patience:
+            if waited >= patience and ran >= min_epochs:
                 return ran
     return len(script)
 
@@ -165,44 +172,55 @@ def _stop(
 def early_stopping(t: HiddenTrial) -> None:
     base, wait = t.rng.randint(1, 8), t.rng.randint(3, 4)
     patterns = [
-        ([2, 1, 5, 3, 4, 4, 4, 4], 2),  # a dip, a new best, then a climb that stays below it
-        ([1, 4, *[4] * (wait + 2)], wait),
-        ([3, 2, 1, 0], 1),
+        ([2, 1, 5, 3, 4, 4, 4, 4], 2, 1),  # a dip, a new best, then a climb that stays below it
+        ([1, 4, *[4] * (wait + 2)], wait, 2),
+        ([3, 2, 1, 0], 1, 1),
+        ([5, 1, 2, 3, 4, 4, 4], 2, wait + 1),
     ]
-    cases = [([base + step for step in steps], patience) for steps, patience in patterns]
+    cases = [
+        ([base + step for step in steps], patience, least) for steps, patience, least in patterns
+    ]
     runs = _runs(t, cases, loss_falls=True)
     ran = [len(run["states"]) for run in runs]
     t.require(
-        any(count < len(script) for count, (script, _) in zip(ran, cases, strict=True)),
+        any(count < len(script) for count, (script, *_) in zip(ran, cases, strict=True)),
         "The run goes on although the validation accuracy has stopped improving.",
     )
     mistakes = {
-        "It stops one epoch too late.": [_stop(s, p + 1) for s, p in cases],
-        "It stops one epoch too early.": [_stop(s, p - 1) for s, p in cases],
+        "It stops one epoch too late.": [_stop(s, p + 1, m) for s, p, m in cases],
+        "It stops one epoch too early.": [_stop(s, p - 1, m) for s, p, m in cases],
+        "`min_epochs` is ignored.": [_stop(s, p, 1) for s, p, _ in cases],
+        "The first chance to stop comes one epoch after `min_epochs`.": [
+            _stop(s, p, m + 1) for s, p, m in cases
+        ],
+        "The first chance to stop comes one epoch before `min_epochs`.": [
+            _stop(s, p, m - 1) for s, p, m in cases
+        ],
         "A tie with the best accuracy counts as a new best.": [_stop(*c, ties=True) for c in cases],
         "The wait does not start again at a new best.": [_stop(*c, reset=False) for c in cases],
         "An epoch is compared with the one before it, not with the best.": [
             _stop(*case, memory=False) for case in cases
         ],
     }
-    for count, (script, patience) in zip(ran, cases, strict=True):
-        if count == _stop(script, patience):
+    for count, (script, patience, least) in zip(ran, cases, strict=True):
+        if count == _stop(script, patience, least):
             continue
         if named := first_match(ran, mistakes):
             t.charge(named, 0.5)
             return
         raise CheckFailed(
-            f"With a patience of {patience} and the accuracies {[n / VAL_SIZE for n in script]}, "
-            f"{_stop(script, patience)} epochs should run, but {count} did."
+            f"With patience={patience}, min_epochs={least} and the accuracies "
+            f"{[n / VAL_SIZE for n in script]}, "
+            f"{_stop(script, patience, least)} epochs should run, but {count} did."
         )
 
 
 @check("best_weights")
 def best_weights(t: HiddenTrial) -> None:
     climb = sorted(t.rng.sample(range(8, VAL_SIZE), t.rng.randint(2, 3)))
-    cases = [([*climb, 5, 6, 4, 3, 2], 2), ([*climb, 5, 6], 9), ([7, 6, *climb], 9)]
+    cases = [([*climb, 5, 6, 4, 3, 2], 2, 1), ([*climb, 5, 6], 9, 1), ([7, 6, *climb], 9, 1)]
     outcomes = []
-    for run, (script, _) in zip(_runs(t, cases), cases, strict=True):
+    for run, (script, *_) in zip(_runs(t, cases), cases, strict=True):
         best = run["states"][np.argmax(script[: len(run["states"])])]
         outcomes.append([close(*both) for both in zip(run["final"], best, strict=True)])
         outcomes[-1].append(close(run["final"][0], run["states"][-1][0]))
@@ -232,9 +250,9 @@ def experiments(run_experiment: Callable[..., Any], images: Tensor, runs: list[A
     # One picture under all five labels: the validation accuracy can never improve.
     val_set = ImageSet(images[[0] * len(CLASSES)], torch.arange(len(CLASSES)), CLASSES)
     reports = []
-    for augmentation, epochs, seed in runs:
+    for augmentation, seed, epochs in runs:
         random.random(), np.random.rand(), torch.rand(1)
-        network, history = run_experiment(train_set, val_set, augmentation, epochs, seed)
+        network, history = run_experiment(train_set, val_set, augmentation, seed, epochs, 1, 3)
         sums = [value.double().sum() for value in network.state_dict().values()]
         reports.append({"weights": sums, "history": history})
     return reports
@@ -244,7 +262,7 @@ def experiments(run_experiment: Callable[..., Any], images: Tensor, runs: list[A
 def experiment(t: HiddenTrial) -> None:
     seed = t.rng.randrange(100, 1000)
     images = torch.randint(256, (2, 1, SIDE, SIDE), dtype=torch.uint8)
-    runs = [(jitter, 1, seed), (jitter, 1, seed), (jitter, 1, seed + 1), (None, PATIENCE + 2, seed)]
+    runs = [(jitter, seed, 1), (jitter, seed, 1), (jitter, seed + 1, 1), (None, seed, 4)]
     reports = t.run(experiments, images=images, runs=runs)
     for report in reports:
         t.require(
@@ -261,7 +279,7 @@ def experiment(t: HiddenTrial) -> None:
         t.expect(not same(first, other), "Another seed gives the same run.", cost=2 / 3)
         t.expect(not same(first, plain), "The given augmentation is not used.", cost=1 / 3)
     else:
-        twice = t.run(experiments, images=images, runs=[(None, 1, seed)] * 2)
+        twice = t.run(experiments, images=images, runs=[(None, seed, 1)] * 2)
         t.require(
             same(twice[0]["weights"], twice[1]["weights"]),
             "The same seed gives different runs. Is it set before anything random happens, "
@@ -269,8 +287,8 @@ def experiment(t: HiddenTrial) -> None:
         )
         t.charge("Torch is seeded, but Python's or NumPy's random numbers are not.", 1 / 3)
     t.expect(
-        [each.size for each in accuracies] == [1, 1, 1, 1 + PATIENCE],
-        f"A run should last for the given epochs, with a patience of {PATIENCE}.",
+        [each.size for each in accuracies] == [1, 1, 1, 3],
+        "A run does not follow the given epochs, patience and min_epochs.",
         cost=1 / 3,
     )
     t.expect(

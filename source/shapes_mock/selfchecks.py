@@ -197,11 +197,11 @@ def schedule(t):
     t.require((np.diff(after_peak) < 1e-9).all(), f"{seen}. They rise again.")
 
 
-def fit_toy(fit, device, epochs, patience):
+def fit_toy(fit, device, epochs, patience, min_epochs=1):
     """The toy's validation accuracy never changes, so its first epoch stays the best."""
     network, train, val, optimizer = toy(device)
     scheduler = torch.optim.lr_scheduler.StepLR(optimizer, 1)
-    history = fit(network, train, val, optimizer, scheduler, epochs, patience)
+    history = fit(network, train, val, optimizer, scheduler, epochs, patience, min_epochs)
     return [len(history[key]) for key in KEYS], scheduler.last_epoch, network[1].bias[0]
 
 
@@ -216,6 +216,8 @@ def fit_schedule(t):
 def early_stopping(t):
     lengths, _, _ = t.run(fit_toy, epochs=8, patience=2)
     same(t, lengths[-1], 3, "Epochs run, with a patience of 2 and an accuracy that never changes")
+    lengths, _, _ = t.run(fit_toy, epochs=8, patience=2, min_epochs=5)
+    same(t, lengths[-1], 5, "Epochs run, in the same case with min_epochs=5")
 
 
 @check("best_weights")
@@ -227,7 +229,7 @@ def best_weights(t):
 
 def first_losses(run_experiment):
     data = greys([0, 90, 180, 255], [0, 1, 2, 3])
-    return [run_experiment(data, data, None, 1, seed)[1]["train_loss"] for seed in (1, 1, 2)]
+    return [run_experiment(data, data, None, seed, 1, 1, 1)[1]["train_loss"] for seed in (1, 1, 2)]
 
 
 @check("experiment")

@@ -217,9 +217,9 @@ def make_optimizer(model, epochs):
 """,
     "fit": """
 from collections import defaultdict
-def fit(model, train_loader, val_loader, optimizer, scheduler, epochs, patience):
+def fit(model, train_loader, val_loader, optimizer, scheduler, epochs, patience, min_epochs):
     history, best, waited = defaultdict(list), 0, 0
-    while len(history["val_acc"]) < epochs and waited < patience:
+    while len(history["val_acc"]) < (epochs if waited < patience else min(epochs, min_epochs)):
         loss = nn.functional.cross_entropy
         score = train_and_validate(model, train_loader, val_loader, loss, optimizer, history)
         waited += 1
@@ -352,6 +352,8 @@ WRONG = [
     ("fit_schedule", {"scheduler.step()": "pass"}, "never steps", 0.5),
     ("fit_schedule", {"return history": "return model"}, "return the history", 0.5),
     ("early_stopping", {"break": "pass"}, "goes on", 0),
+    ("early_stopping", {"epoch >= min_epochs and ": ""}, "is ignored", 0.5),
+    ("early_stopping", {">= min_epochs": "> min_epochs"}, "one epoch after", 0.5),
     ("early_stopping", {">= patience": "> patience"}, "too late", 0.5),
     ("early_stopping", {"accuracy > best": "accuracy >= best"}, "A tie", 0.5),
     (
@@ -379,7 +381,7 @@ WRONG = [
     ("experiment", {SEEDING: "torch.manual_seed(seed)"}, "NumPy", 2 / 3),
     ("experiment", {SEEDING: "lab.seed(42)"}, "Another seed", 1 / 3),
     ("experiment", {"val_set, augmentation)": "val_set, None)"}, "augmentation is not used", 2 / 3),
-    ("experiment", {"epochs, 4)": "epochs, 5)"}, "patience of 4", 2 / 3),
+    ("experiment", {"patience, min_epochs\n": "4, min_epochs\n"}, "patience", 2 / 3),
     ("gain", {"max(": "(", '"val_acc"]': '"val_acc"][-1]'}, "last epochs", 0.5),
     ("gain", {"100 * ": ""}, "fraction", 0.5),
     ("gain", "def augmentation_gain(a, b): return 5.0", "should be", 0),
