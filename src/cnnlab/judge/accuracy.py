@@ -16,7 +16,8 @@ from cnnlab.kit.checks import CheckFailed, ProbeFailed, array
 from cnnlab.kit.errors import UserError
 from cnnlab.sandbox import model_probes
 
-REPORTED = re.compile(r"Final (?:test|validation) accuracy: (\d{1,3}(?:\.\d+)?) ?%")
+# A quick trial measures a few hundred images, so its figure claims nothing.
+REPORTED = re.compile(r"Final (?:test|validation) accuracy: (\d{1,3}(?:\.\d+)?) ?%(?! \(quick)")
 FIRST_FAMILIAR_SAMPLE = 1000  # all the rest is scored only if these leave a doubt
 MAX_FAMILIAR = 10_000
 NATURAL_GAP = 0.005  # some test sets are a little easier than their training sets
