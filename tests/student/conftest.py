@@ -99,7 +99,8 @@ class Student:
     def submit(self, arguments=""):
         """Return the problems that the last cell names."""
         self.printed = self.run(f"lab.submit({arguments})")
-        return [line[2:] for line in self.printed.splitlines() if line.startswith("✗")]
+        lines = self.printed.replace("\n  ", " ").splitlines()
+        return [line[2:] for line in lines if line.startswith("✗")]
 
     def packed(self):
         with zipfile.ZipFile(self.zip) as archive:

@@ -4,6 +4,7 @@ import inspect
 import os
 import random
 import sys
+import textwrap
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from cnnlab.kit.speed import pick_device
 
 SEED = 42
 QUICK_IMAGES = 512
+LINE_WIDTH = 92
 
 
 @dataclass
@@ -101,12 +103,16 @@ class Lab:
             files |= (found := packing.files_at(self.folder, name))
             problems += [] if found else [f"{name} is missing: run the cell that writes it."]
         for problem in problems:
-            print(f"✗ {problem}")
+            print(
+                textwrap.fill(
+                    f"✗ {problem}", LINE_WIDTH, subsequent_indent="  ", break_on_hyphens=False
+                )
+            )
         if not problems:
             print("✓ Nothing was found that would cost marks.")
         if notebook.saved_ns:
             saved = time.strftime("%d %b at %H:%M:%S %Z", time.localtime(notebook.saved_ns / 1e9))
-            print(f"Packing {notebook.name} as saved on {saved}. Text typed since is not in it.")
+            print(f"\nPacking {notebook.name} as it was saved on {saved}.")
         files |= packing.make_pdf(self.folder, self.assignment, notebook, self.student)
         path = packing.write_zip(self.folder, self.assignment, notebook, files)
         print(

@@ -55,5 +55,5 @@ def write_zip(folder: Path, assignment: str, notebook: Notebook, files: dict[str
             f"Cannot write {path.name}: {error.strerror}. If a program has it open, close that, "
             "and run this cell again."
         ) from None
-    print(f"Wrote {path}, with {', '.join(files)}.")
+    print(f"Wrote {path.name} in the handout's folder, with:", *files, sep="\n  ")
     return path

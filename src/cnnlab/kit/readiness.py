@@ -21,7 +21,7 @@ def unsaved_work(notebook: Notebook, history: History) -> Iterator[str]:
         yield f"{notebook.name} is not saved: it lacks your latest outputs. Save it."
     answers = [c for c in notebook.cells if c.grade_id and c.is_code and not c.is_unanswered]
     if history.runs and (unrun := [cell for cell in answers if not history.has_run(cell)]):
-        yield f"These answers, as they now stand, were not run or raised an error: {_labels(unrun)}."
+        yield f"These answers were changed, were not run or raised an error: {_labels(unrun)}."
 
 
 def missing_answers(notebook: Notebook, outline: Outline) -> Iterator[str]:
