@@ -50,11 +50,11 @@ def _files(course: Course, assignment: Assignment) -> Iterator[tuple[str, bytes]
 
 def _outline(course: Course, assignment: Assignment) -> outline.Outline:
     program = solution_program(assignment)
-    computed = (line.statement.binds for line in program.lines)
+    of_the_run = program.notebook_only - GIVEN_BY_THE_GRADER
     return outline.Outline(
         assignment.id,
         answers=[cell.grade_id for cell in assignment.cells if cell.is_solution],
-        notebook_only=sorted(program.notebook_only.difference(GIVEN_BY_THE_GRADER, *computed)),
+        notebook_only=sorted(name for name in of_the_run if not program.slice([name])),
         trains=any(cell.is_code and "lab.keep(" in cell.source for cell in assignment.cells),
         weights_mb=course.settings.limits.weights_mb,
     )
