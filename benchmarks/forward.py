@@ -1,6 +1,6 @@
 """The bare forward passes of SmallCNN: one process a core, channels-last, batches of 32.
 
-`measure` gives the seconds for 10,000 images a student, with every core busy and no start-up counted.
+`measure` gives the seconds for 10,000 images a student, with every core busy and no start-up.
 """
 
 import multiprocessing

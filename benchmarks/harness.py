@@ -53,7 +53,8 @@ def _memory(pid: int) -> int:
 
 def in_python(folder: Path, module: str, *arguments: object) -> list[float]:
     """Run a benchmark module in a process of its own, and read the numbers that it prints last."""
-    script = f"import runpy, sys; sys.path.insert(0, {str(ROOT)!r}); runpy.run_module({module!r}, run_name='__main__')"
+    script = f"import runpy, sys; sys.path.insert(0, {str(ROOT)!r}); "
+    script += f"runpy.run_module({module!r}, run_name='__main__')"
     output = run(folder, sys.executable, "-c", script, *arguments).output
     return [float(word) for word in output.splitlines()[-1].split()]
 

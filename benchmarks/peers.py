@@ -115,7 +115,5 @@ def _extra(work: str, theirs: list, ours: list) -> None:
 def pdfs(scratch: Path) -> None:
     start_table()
     found = pdf.measure(COURSE.solution("cifar10_cnn") / "cifar10_cnn.ipynb", scratch)
-    for size, work in [("one", "One PDF"), ("batch", f"{pdf.BATCH} PDFs")]:
-        compare(
-            f"{work}: nbconvert with LaTeX", found[f"nbconvert_{size}_s"], found[f"cnnlab_{size}_s"]
-        )
+    compare("One PDF: nbconvert with LaTeX", found["nbconvert_one_s"], found["cnnlab_one_s"])
+    compare(f"{pdf.BATCH} PDFs", found["nbconvert_batch_scaled_s"], found["cnnlab_batch_s"])

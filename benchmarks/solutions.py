@@ -21,7 +21,7 @@ COURSE = Course(Path(__file__).resolve().parent.parent)
 
 
 def solution_names(assignment: str, *names: str) -> dict[str, Any]:
-    """A namespace that holds `names` as the solution defines them. The working folder gets the assets."""
+    """A namespace with `names` as the solution defines them. Links the assets into this folder."""
     for asset in build_assets(COURSE, assignment).iterdir():
         if not os.path.lexists(asset.name):
             Path(asset.name).symlink_to(asset)

@@ -2,13 +2,14 @@
 
 from .assets import make_assets
 from .augmenting import augmentation, gain, loaders
-from .baseline import accuracy, epoch, model, one_pass
+from .baseline import MODEL, accuracy, epoch, model, one_pass
 from .data_loader import dataset, normalisation, split, statistics
 from .report import confusion, predictions, scores
 from .stability import best_weights, early_stopping, experiment, fit_schedule, schedule
 from .theory import field
 
 __all__ = [
+    "MODEL",
     "accuracy",
     "augmentation",
     "best_weights",

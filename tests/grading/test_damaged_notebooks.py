@@ -288,3 +288,19 @@ def test_a_students_names_may_be_those_of_the_solutions_helpers():
     cells = read_cells(edits.as_bytes(notebook_of("cifar10_tuning", answers)))
     program = build_program(locate(assignment_named("cifar10_tuning"), cells))
     assert len(program.slice(["FINAL"])) == 3
+
+
+def test_an_answer_may_use_a_harmless_name_of_a_demonstration_cell(try_answers):
+    answer = "def same_padding(k):\n    return (k - 1) // 2, k // 2 + worked_network[0].padding[0]"
+    assert (
+        try_answers(ID, {"same_padding_answer": answer}, ["same_padding"])["same_padding"].score
+        == 10
+    )
+
+
+def test_a_constant_computed_from_the_run_is_for_a_person_to_judge(grade_notebook):
+    notebook = notebook_of(
+        "cifar10_cnn", {"fourth_pool_answer": "FOURTH_POOL_SIDE = len(history) // 2"}
+    )
+    result = grade_notebook("cifar10_cnn", notebook, questions=["fourth_pool"])
+    assert (result.status, result.questions[0].score) == ("needs_review", None)

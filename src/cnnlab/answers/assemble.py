@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from cnnlab.answers.locate import Located, asked_names
 from cnnlab.answers.notebook import StudentCell
-from cnnlab.answers.program import Program
+from cnnlab.answers.program import GIVEN_BY_THE_GRADER, Program
 from cnnlab.answers.statements import ParsedCell, parse_cell
 from cnnlab.course.assignment import Assignment, Cell
 
@@ -19,8 +19,8 @@ def build_program(located: Located, as_run: bool = False, solved: Collection[str
     """The answers in `solved` are the solution's, and not the student's."""
     cells = located.assignment.cells
     given = [_parsed(cell) for cell in cells if cell.role in ("provided", "test")]
-    costly = {s.key for parsed in given for s in parsed.statements if not s.is_cheap}
-    assembly = _Assembly(Program(as_run), costly)
+    copies = {s.key for parsed in given for s in parsed.statements if not s.is_cheap}
+    assembly = _Assembly(Program(as_run, notebook_only=results_of_the_run(cells)), copies)
     assembly.add_own(located.own_cells.get(-1, []))
     for position, cell in enumerate(cells):
         found = located.cell_for(position)
@@ -35,6 +35,30 @@ def build_program(located: Located, as_run: bool = False, solved: Collection[str
     return assembly.program
 
 
+def results_of_the_run(cells: list[Cell]) -> set[str]:
+    """The names that only a run of the notebook gives a value: models, histories, the test set.
+
+    Other names of notebook-only cells, such as a transform, are harmless, and answers may use them.
+    """
+    code = [(cell, s) for cell in cells if cell.is_code for s in _parsed(cell).statements]
+    shown = [s for cell, s in code if cell.notebook_only and not s.is_definition and not s.module]
+    graded = {name for cell, s in code if not cell.notebook_only or s.module for name in s.binds}
+    costly = {"lab"}.union(
+        *(s.binds for cell, s in code if s.is_definition or cell.role == "answer")
+    )
+    results: set[str] = set()
+    while True:
+        found = {
+            name
+            for s in shown
+            if not s.replaces or s.changes or s.uses_now & (costly | results) or "'test'" in s.key
+            for name in s.binds | s.changes
+        }
+        if found - graded <= results:
+            return results - GIVEN_BY_THE_GRADER
+        results |= found - graded
+
+
 def _parsed(cell: Cell) -> ParsedCell:
     return parse_cell(cell.solved, "provided")
 
@@ -42,7 +66,7 @@ def _parsed(cell: Cell) -> ParsedCell:
 @dataclass
 class _Assembly:
     program: Program
-    costly: set[str]  # the assignment's own statements, which a copy must not run a second time
+    copies: set[str]  # the assignment's own statements, which a student's copy must not repeat
     cells: int = field(default=0, init=False)
 
     def add_answer(self, cell: Cell, source: str) -> None:
@@ -55,17 +79,22 @@ class _Assembly:
     def add_given(self, cell: Cell) -> None:
         self.cells += 1
         for statement in _parsed(cell).statements:
-            if statement.is_cheap or not (cell.notebook_only or cell.role == "test"):
+            if cell.role == "provided" and not cell.notebook_only:
                 self.program.add(statement, self.cells)
-            else:
-                self.program.notebook_only |= statement.binds
+            elif statement.replaces or statement.module:
+                # Only to show something, a cell may rebind a name that answers need as it was.
+                is_new = statement.module or not any(map(self.program.knows, statement.binds))
+                if is_new and not (
+                    statement.binds & self.program.notebook_only or statement.changes
+                ):
+                    self.program.add(statement, self.cells)
 
     def add_own(self, found: Iterable[StudentCell], known: Collection[str] = ()) -> None:
         for cell in found:
             for statement in (
                 self._next_cell(cell.source, "of your own").statements if cell.is_code else ()
             ):
-                if statement.key not in known and statement.key not in self.costly:
+                if statement.key not in known and statement.key not in self.copies:
                     self.program.add(statement, self.cells, own=True)
 
     def _next_cell(self, source: str, label: str) -> ParsedCell:

@@ -87,6 +87,9 @@ class Program:
         present = {line.answer for line in lines if line.answer}
         return present | {self.homes[name] for name in needed if name in self.homes}
 
+    def knows(self, name: str) -> bool:
+        return name in self._touching
+
     def _latest(self, name: str) -> Line | None:
         return self._touching[name][-1] if name in self._touching else None
 

@@ -109,8 +109,11 @@ class Assignment:
                 raise UserError(f"cnnlab.toml needs assignments.{path.stem}.tiers.{match[1]}.")
             ordered = sorted(tiers[match[1]], key=lambda tier: tier.percent)
             steps = [f"{tier.percent:g}% earns {tier.points:g}" for tier in ordered]
-            steps[0] += " points"
-            return ", ".join(steps[:-1]) + (", and " if steps[1:] else "") + steps[-1]
+            steps[0] += " point" if ordered[0].points == 1 else " points"
+            if len(steps) == 1:
+                return f"{steps[0]}."
+            listed = f"{', '.join(steps[:-1])}, and {steps[-1]}"
+            return f"The highest tier that you reach counts: {listed}."
 
         try:
             text = re.sub(r"\{\{tiers:([\w-]+)\}\}", spelled_out, path.read_text("utf-8-sig"))

@@ -1,6 +1,7 @@
 """A hidden check's view of a submission, and the running of its probes."""
 
 import random
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +17,7 @@ from cnnlab.course.layout import Course
 from cnnlab.course.results import Flag, Measurement
 from cnnlab.kit.checks import CheckFailed, ProbeFailed, Trial
 from cnnlab.kit.checks.trial import Probe, Request
-from cnnlab.sandbox.wire import Order
+from cnnlab.sandbox.wire import UNSET, Order
 
 
 class NeedsReview(Exception):
@@ -56,12 +57,16 @@ def _with_cause(failure: ProbeFailed, program: Program) -> Exception:
     message = str(failure)
     if failure.kind == "ModuleNotFoundError":
         return NeedsReview("missing_package", f"{message} The grader lacks that package.")
-    if failure.kind == "NameError":
-        for name in [*program.broken, *sorted(program.notebook_only)]:
-            if f"'{name}'" in message or f"`{name}`" in message:
-                only = f"{message} `{name}` exists only while the notebook runs: an answer must "
-                cause = program.broken.get(name, only + "work from its arguments.")
-                return ProbeFailed(cause, "SyntaxError" if name in program.broken else failure.kind)
+    if failure.kind not in ("NameError", UNSET):
+        return failure
+    missed = set(re.findall(r"['`](\w+)['`]", message))
+    for name in sorted(missed & program.broken.keys()):
+        return ProbeFailed(program.broken[name], "SyntaxError")
+    for name in sorted(missed & program.notebook_only):
+        only = f"`{name}` exists only while the notebook runs"
+        if failure.kind == UNSET:  # a constant that was computed may well have the right value
+            return NeedsReview("computed_answer", f"An answer is computed from the run: {only}.")
+        return ProbeFailed(f"{message} {only}: work from the arguments.", failure.kind)
     return failure
 
 

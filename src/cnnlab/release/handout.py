@@ -8,7 +8,6 @@ from pathlib import Path
 import nbformat
 
 import cnnlab
-from cnnlab.answers.assemble import solution_program
 from cnnlab.answers.program import GIVEN_BY_THE_GRADER
 from cnnlab.course.assignment import Assignment
 from cnnlab.course.digests import plain_files

@@ -13,7 +13,7 @@ from cnnlab.kit.checks import ProbeFailed
 from cnnlab.kit.checks.probing import explain, run_probe, seeded
 from cnnlab.kit.lab import SEED, Lab
 from cnnlab.sandbox import shims
-from cnnlab.sandbox.wire import Order
+from cnnlab.sandbox.wire import UNSET, Order
 
 
 def execute(order: Order, device: str) -> Any:
@@ -40,5 +40,6 @@ def execute(order: Order, device: str) -> Any:
         except ProbeFailed as failure:
             # As in a notebook, a statement that failed matters only when its name is missed.
             if failure.kind == "NameError" and errors:
-                raise errors[0] from None
+                kind = UNSET if errors[0].kind == "NameError" else errors[0].kind
+                raise ProbeFailed(str(errors[0]), kind) from None
             raise

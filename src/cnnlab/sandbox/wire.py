@@ -10,6 +10,7 @@ import numpy as np
 
 LENGTH = struct.Struct("!Q")
 MAX_JSON_BYTES = 8 * 2**20
+UNSET = "unset"  # the kind of failure where a top-level statement missed a name
 ARRAY_TYPES = {np.dtype(code).str for code in "?bBhHiIqQefd"}
 
 
