@@ -3,7 +3,6 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 import nbformat
@@ -16,7 +15,6 @@ from cnnlab.judge.job import Grader
 from cnnlab.judge.session import open_grader
 from cnnlab.kit import selfcheck
 from cnnlab.kit.checks.trial import checks_in
-from cnnlab.release.mutants import Mutant, behaviour_questions
 from cnnlab.release.notebook import solved_notebook, student_notebook
 from cnnlab.sandbox.policy import confinement_for_own_code
 
@@ -57,8 +55,8 @@ def grading_problems(course: Course, assignment: Assignment) -> list[str]:
     if trains and not solution.is_dir():
         return [f"It has no trained solution yet: run `cnnlab solve {assignment.id}`."]
     with open_grader(course, assignment.id, confinement_for_own_code()) as grader:
-        solved = _graded(grader, solved_notebook(assignment), solution)
-        untouched = _graded(grader, student_notebook(assignment), None)
+        solved = graded(grader, solved_notebook(assignment), solution)
+        untouched = graded(grader, student_notebook(assignment), None)
     passed = [q for q in untouched.questions if q.score != 0]
     return solution_problems(solved) + [
         f"The untouched notebook gets {q.score} of {q.max_score:g} for {q.id}. {q.message}"
@@ -79,32 +77,7 @@ def solution_problems(result: Result) -> list[str]:
     )
 
 
-def surviving(
-    course: Course,
-    assignment: Assignment,
-    mutants: list[Mutant],
-    progress: Callable[[int, int], None],
-) -> list[str]:
-    """The names of the mutants that lose no point. One that is held for review has lost none."""
-    survivors = []
-    notebook = solved_notebook(assignment)
-    positions = {cell.grade_id: position for position, cell in enumerate(assignment.cells)}
-    with open_grader(course, assignment.id, confinement_for_own_code()) as grader:
-        for done, mutant in enumerate(mutants, 1):
-            cell = notebook.cells[positions[mutant.answer]]
-            solved, cell.source = cell.source, mutant.source
-            results = (
-                _graded(grader, notebook, course.solution(assignment.id), [question]).questions[0]
-                for question in behaviour_questions(course, assignment, mutant.answer)
-            )
-            if all(result.score in (None, result.max_score) for result in results):
-                survivors.append(mutant.name)
-            cell.source = solved
-            progress(done, len(mutants))
-    return survivors
-
-
-def _graded(
+def graded(
     grader: Grader,
     notebook: nbformat.NotebookNode,
     files: Path | None,

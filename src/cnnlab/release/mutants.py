@@ -3,12 +3,18 @@
 import ast
 import copy
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from cnnlab.course.assignment import SOLUTION, Assignment, Cell
 from cnnlab.course.layout import Course
+from cnnlab.course.results import Result
+from cnnlab.judge.session import open_grader
+from cnnlab.kit.errors import UserError
+from cnnlab.release.audit import graded, solution_problems
+from cnnlab.release.notebook import solved_notebook
+from cnnlab.sandbox.policy import confinement_for_own_code
 
 SWAPS: dict[type, type] = {
     **{ast.Add: ast.Sub, ast.Sub: ast.Add, ast.Mult: ast.Add, ast.Div: ast.Mult},
@@ -45,6 +51,40 @@ def equivalent_mutants(course: Course, assignment: str) -> dict[str, str]:
     path = course.root / "grader_tests" / "equivalent_mutants" / f"{assignment}.toml"
     groups = tomllib.loads(path.read_text("utf-8"))["equivalent"] if path.is_file() else []
     return {name: group["why"] for group in groups for name in group["mutants"]}
+
+
+def catch(
+    course: Course,
+    assignment: Assignment,
+    mutants: list[Mutant],
+    progress: Callable[[int, int], None],
+) -> dict[str, str]:
+    """What each mutant that loses points is told. One that is held for review has lost none."""
+    solved = solved_notebook(assignment)
+    positions = {cell.grade_id: position for position, cell in enumerate(assignment.cells)}
+    with open_grader(course, assignment.id, confinement_for_own_code()) as grader:
+
+        def results(answer: str, source: str) -> Iterator[Result]:
+            notebook = copy.deepcopy(solved)
+            notebook.cells[positions[answer]].source = source
+            for question in behaviour_questions(course, assignment, answer):
+                yield graded(grader, notebook, course.solution(assignment.id), [question])
+
+        for answer in dict.fromkeys(mutant.answer for mutant in mutants):
+            unmutated = ast.unparse(ast.parse(assignment.cells[positions[answer]].solved))
+            for result in results(answer, unmutated):
+                if problems := solution_problems(result):
+                    raise UserError(
+                        f"{assignment.id}: a mutant's failure proves nothing while the solution "
+                        f"fails too. {' '.join(problems)}"
+                    )
+        caught = {}
+        for done, mutant in enumerate(mutants, 1):
+            questions = (q for r in results(mutant.answer, mutant.source) for q in r.questions)
+            if lost := next((q for q in questions if q.score not in (None, q.max_score)), None):
+                caught[mutant.name] = lost.message
+            progress(done, len(mutants))
+    return caught
 
 
 def _mutants_of(cell: Cell) -> Iterator[Mutant]:
