@@ -63,7 +63,7 @@ class Keeper:
         try:
             old, old_weights = self.stored()
         except UserError:
-            if self.path.exists() and save:
+            if self.path.exists() and save and not self._holds_a_quick_trial():
                 if quick:
                     print(f"A quick trial leaves {self.path.name} alone.")
                     return new
@@ -92,6 +92,12 @@ class Keeper:
                 if not replace(self, path=path).stored()[1].quick:
                     fitting.append(path)
         return fitting
+
+    def _holds_a_quick_trial(self) -> bool:
+        try:
+            return Weights.read(self.path).quick
+        except Exception:  # whatever it is, it may be hours of work
+            return False
 
     def _rebuild(self, weights: Weights) -> nn.Module:
         return weights.load_into(self.build_model()).to(self.device)

@@ -8,7 +8,6 @@ from pathlib import Path
 import nbformat
 
 import cnnlab
-from cnnlab.answers.program import GIVEN_BY_THE_GRADER
 from cnnlab.course.assignment import Assignment
 from cnnlab.course.digests import plain_files
 from cnnlab.course.layout import Course
@@ -48,12 +47,10 @@ def _files(course: Course, assignment: Assignment) -> Iterator[tuple[str, bytes]
 
 
 def _outline(course: Course, assignment: Assignment) -> outline.Outline:
-    program = solution_program(assignment)
-    of_the_run = program.notebook_only - GIVEN_BY_THE_GRADER
     return outline.Outline(
         assignment.id,
         answers=[cell.grade_id for cell in assignment.cells if cell.is_solution],
-        notebook_only=sorted(name for name in of_the_run if not program.slice([name])),
+        notebook_only=sorted(results_of_the_run(assignment.cells)),
         trains=any(cell.is_code and "lab.keep(" in cell.source for cell in assignment.cells),
         weights_mb=course.settings.limits.weights_mb,
     )
