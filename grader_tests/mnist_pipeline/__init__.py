@@ -13,6 +13,7 @@ from cnnlab.judge.api import (
 from ..shared.epochs import check_epochs
 from .analysis import confusion, mistakes, per_digit
 from .checkpoints import checkpoint
+from .devices import check_moves
 from .fitting import fit, recipe
 from .inference import inference
 from .network import count_parameters, model
@@ -42,6 +43,7 @@ MODEL = TrainedModel(held_out=official_test("mnist"), familiar=validation("mnist
 @check("train_one_epoch")
 def train_one_epoch(t: HiddenTrial) -> None:
     check_epochs(t, "train_one_epoch", "train", takes_device=True)
+    check_moves(t)
 
 
 @check("evaluate")

@@ -1,5 +1,7 @@
 """Task 9: the optimizer with its schedule, and the loop that keeps the best epoch."""
 
+import contextlib
+import io
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -70,18 +72,25 @@ def scripted_run(
             yield images, torch.cat([order[:right, -1], order[right:, 0]])
 
     optimizer.register_step_post_hook(note_step)
-    history = fit(
-        model,
-        DataLoader(data, VAL_IMAGES // BATCHES),
-        Scripted(data, VAL_IMAGES),
-        nn.CrossEntropyLoss(label_smoothing=0.1),
-        optimizer,
-        torch.optim.lr_scheduler.ExponentialLR(optimizer, DECAY),
-        path,
-        {"epochs": len(script), "mean": 0.25, "std": 0.5, "batch_size": VAL_IMAGES // BATCHES},
-        torch.device("cpu"),
-    )
-    return {"history": history, "steps": steps, "file": on_disk(path), "weight": weight}
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        history = fit(
+            model,
+            DataLoader(data, VAL_IMAGES // BATCHES),
+            Scripted(data, VAL_IMAGES),
+            nn.CrossEntropyLoss(label_smoothing=0.1),
+            optimizer,
+            torch.optim.lr_scheduler.ExponentialLR(optimizer, DECAY),
+            path,
+            {"epochs": len(script), "mean": 0.25, "std": 0.5, "batch_size": VAL_IMAGES // BATCHES},
+            torch.device("cpu"),
+        )
+    return {
+        "history": history,
+        "steps": steps,
+        "file": on_disk(path),
+        "weight": weight,
+        "printed": bool(printed.getvalue().strip()),
+    }
 
 
 @check("fit")
@@ -114,6 +123,7 @@ def fit(t: HiddenTrial) -> None:
         _judge_history(t, seen["history"], expected, len(script))
     with t.part(0.5):
         _judge_best(t, seen, script)
+    t.expect(seen["printed"], "No line of progress is printed.", cost=0.1)
     check_png(t, "plots/training_curves.png", share=0.1)
 
 

@@ -49,6 +49,7 @@ EVAL_LOADER = "DataLoader(dataset, batch_size)"
 LOGITS = "self.head(self.stages(images))"
 ZERO_GRAD = "        optimizer.zero_grad()\n"
 STEP = "        optimizer.step()\n"
+MOVE = "images, labels = images.to(device), labels.to(device)"
 SAVE = "best_acc = save_if_better(path, model, val_acc, best_acc, epoch, config)"
 RESTORE = 'model.load_state_dict(torch.load(path)["model_state_dict"])'
 COPY = "if val_acc > best_acc: best = copy.deepcopy(model.state_dict())"
@@ -94,6 +95,9 @@ RIGHT = [
     ("model", MLP),
     ("count_parameters", {"tensor.numel()": "np.prod(tensor.shape)"}),
     ("train_one_epoch", {ZERO_GRAD: "", STEP: STEP + ZERO_GRAD}),
+    ("train_one_epoch", {".to(device)": ".cuda(non_blocking=True)"}),
+    ("train_one_epoch", {MOVE: f"if images.device != device: {MOVE}"}),
+    ("train_one_epoch", {MOVE: "pass", "model(images)": "model(images.to(device)).cpu()"}),
     ("evaluate", {"model.eval()": "model.train(False)", "no_grad": "inference_mode"}),
     ("checkpoint", {"model.state_dict()": "copy.deepcopy(model).cpu().state_dict()"}),
     ("recipe", {"CosineAnnealingLR(optimizer, T_max=epochs)": "StepLR(optimizer, 2, 0.3)"}),
@@ -136,6 +140,8 @@ WRONG = [
     ("count_parameters", {"parameters() if tensor.requires_grad": "state_dict().values()"},
      0.5, "Buffers"),
     ("train_one_epoch", {ZERO_GRAD: ""}, 0.7, "not cleared"),
+    ("train_one_epoch", {MOVE: "model.to(device)"}, 0.85, "moved to `device`"),
+    ("train_one_epoch", {"labels.to(device)": "labels"}, 0.85, "moved to `device`"),
     ("evaluate", {"    model.eval()\n": ""}, 0.75, "evaluation mode"),
     ("checkpoint", {"model.state_dict()": "model"}, 0, "pickled module"),
     ("checkpoint", {"model.state_dict()": "dict(model.named_parameters())"}, 0.6, "buffers"),
@@ -152,6 +158,7 @@ WRONG = [
     ("fit", {"scheduler.step()": "pass"}, 0.75, "never stepped"),
     ("fit", {'range(1, config["epochs"] + 1)': 'range(config["epochs"])'}, 0.9, "counted from 1"),
     ("fit", {"(loss, acc, val_loss": "(acc, loss, val_loss"}, 0.7, "train_loss"),
+    ("fit", {"print(f": "str(f"}, 0.9, "progress"),
     ("per_digit", {BY_DIGIT: "labels[predictions == digit]"}, 0.5, "precisions"),
     ("confusion", {"num_classes, num_classes)\n": "num_classes, -1).T\n"}, 0.6, "transposed"),
     ("confusion", {" if other != true": ""}, 0.7, "diagonal"),

@@ -1,0 +1,55 @@
+"""Task 6: see, on a machine with no GPU, whether a batch is sent to the device."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.data import DataLoader, TensorDataset
+
+from cnnlab.judge.api import HiddenTrial
+
+MOVES = ("to", "cuda", "cpu", "type_as")
+
+
+class Moves(TorchFunctionMode):
+    """Notes each tensor that is sent anywhere, and leaves it where it is."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.moved: list[Tensor] = []
+
+    def __torch_function__(
+        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
+    ) -> Any:
+        kwargs = kwargs or {}
+        moves = getattr(func, "__name__", "") in MOVES or kwargs.get("device") is not None
+        if not (moves and args and isinstance(args[0], Tensor)):
+            return func(*args, **kwargs)
+        if not isinstance(args[0], nn.Parameter):
+            self.moved.append(args[0])
+        return args[0]
+
+
+def count_moves(train_one_epoch: Callable[..., Any], data: TensorDataset) -> list[int]:
+    """How many tensors had been moved at each call of the criterion."""
+    model, criterion = nn.Sequential(nn.Flatten(), nn.Linear(16, 10)), nn.CrossEntropyLoss()
+    optimizer, moves, counts = torch.optim.SGD(model.parameters(), 0.1), Moves(), []
+    criterion.register_forward_pre_hook(lambda *_: counts.append(len(moves.moved)))
+    with suppress(Exception), moves:  # code that cannot run on a pretended device is not judged
+        train_one_epoch(
+            model, DataLoader(data, len(data)), criterion, optimizer, torch.device("meta")
+        )
+    return counts
+
+
+def check_moves(t: HiddenTrial) -> None:
+    """The images must reach the model, and either the labels the logits or the reverse."""
+    data = TensorDataset(torch.randn(4, 1, 4, 4), torch.arange(4))
+    t.expect(
+        all(count >= 2 for count in t.run(count_moves, data=data)),
+        "The images and the labels are not both moved to `device`, so this would fail on a GPU.",
+        cost=0.15,
+    )
