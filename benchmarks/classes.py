@@ -25,6 +25,7 @@ WRONG_SHARE = 0.25  # of the students leave one answer unfinished
 def course_with_class(folder: Path, assignment: str, size: int) -> float:
     """Make a course, and collect a download of `size` students. Returns how long that took."""
     init_course(folder)
+    run(folder, "cnnlab", "release", assignment, "--no-grade")
     executed = COURSE.solution(assignment)
     notebook = json.loads((executed / f"{assignment}.ipynb").read_bytes())
     others = [p for p in plain_files(executed) if p.stem != assignment and p.name != FILE_NAME]

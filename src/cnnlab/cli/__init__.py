@@ -1,5 +1,6 @@
 """The `cnnlab` command. Each subcommand does its slow imports itself, so that help is instant."""
 
+import gc
 import sys
 from typing import Annotated
 
@@ -65,8 +66,13 @@ def cnnlab(
 
 
 def main() -> None:
+    # jsonschema spends a second building this optional grammar, which no notebook's schema uses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    gc.set_threshold(50_000)  # importing torch and nbgrader makes many objects, and frees few
     try:
         app(prog_name="cnnlab")
     except (UserError, OSError) as error:
         typer.secho(f"Error: {error}", fg="red", err=True)
         sys.exit(1)
+    finally:
+        gc.freeze()  # or Python goes through them all again as it ends

@@ -1,8 +1,6 @@
 """Open the course's nbgrader gradebook."""
 
-import os
-import sysconfig
-
+from nbgrader import api, dbutil
 from nbgrader.api import Gradebook
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import Config, PyFileConfigLoader
@@ -22,10 +20,13 @@ def nbgrader_config(course: Course) -> Config:
 
 def open_gradebook(course: Course) -> Gradebook:
     """The database that nbgrader's own commands use in this course. Use it in a `with` block."""
-    # nbgrader runs `alembic` to stamp a new database, so an environment that is not activated
-    # must still be on the PATH.
-    scripts, path = sysconfig.get_path("scripts"), os.environ.get("PATH", "")
-    if scripts not in path.split(os.pathsep):
-        os.environ["PATH"] = scripts + os.pathsep + path
+    api.get_alembic_version = _schema_version
     directory = CourseDirectory(config=nbgrader_config(course))
     return Gradebook(directory.db_url, directory.course_id or "default_course")
+
+
+def _schema_version() -> str:
+    """What nbgrader gets from the `alembic` command, which is slow and may not be on the PATH."""
+    from alembic.script import ScriptDirectory
+
+    return str(ScriptDirectory(dbutil.ALEMBIC_DIR).get_current_head())

@@ -8,6 +8,7 @@ from pathlib import Path
 import nbformat
 
 import cnnlab
+from cnnlab.answers.assemble import results_of_the_run
 from cnnlab.course.assignment import Assignment
 from cnnlab.course.digests import plain_files
 from cnnlab.course.layout import Course
