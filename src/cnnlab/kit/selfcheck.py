@@ -38,6 +38,16 @@ class SelfChecks:
 
     def problems(self, question: str) -> list[str]:
         """What is wrong with one answer: nothing if it passes."""
+        return self._judge(question).messages
+
+    def report(self, question: str) -> bool:
+        trial = self._judge(question)
+        print(f"✗ {question}" if trial.messages else f"✓ {question}: the self-check passes.")
+        for remark in trial.messages or trial.notes:
+            print(textwrap.indent(remark, "    "))
+        return not trial.messages
+
+    def _judge(self, question: str) -> Trial:
         if question not in self.checks:
             raise UserError(f"No self-check is called {question!r}: try {', '.join(self.checks)}.")
         trial = Trial(self._run, random.Random(SEED), SEED)
@@ -46,15 +56,8 @@ class SelfChecks:
                 trial.judge(self.checks[question])
         except Exception as error:  # an odd answer must not stop the summary or the submission
             cause = f"{type(error).__name__}: {error}"
-            return [*trial.messages, f"The self-check cannot make sense of your result ({cause})."]
-        return trial.messages
-
-    def report(self, question: str) -> bool:
-        problems = self.problems(question)
-        print(f"✗ {question}" if problems else f"✓ {question}: the self-check passes.")
-        for problem in problems:
-            print(textwrap.indent(problem, "    "))
-        return not problems
+            trial.charge(f"The self-check cannot make sense of your result ({cause}).", 1.0)
+        return trial
 
     def _run(self, request: Request) -> Any:
         # A probe that saves a checkpoint or a plot must not overwrite the student's real one.

@@ -62,6 +62,7 @@ class Trial:
     probe_seed: int
     lost: float = field(default=0.0, init=False)
     messages: list[str] = field(default_factory=list, init=False)
+    notes: list[str] = field(default_factory=list, init=False)
 
     def run(self, probe: Probe, /, **inputs: Any) -> Any:
         """Run `probe` beside the student's code, and return its result as plain data.
@@ -95,6 +96,10 @@ class Trial:
         if not condition:
             self.charge(message, cost)
         return bool(condition)
+
+    def note(self, text: str) -> None:
+        """A line to print under a self-check's tick, such as what the check did not judge."""
+        self.notes.append(text)
 
     @contextmanager
     def part(self, share: float) -> Iterator[None]:
