@@ -232,3 +232,9 @@ def test_missing_fonts_are_named(export, monkeypatch):
     assert "卷 한" in chinese and "fonts-noto-cjk" in chinese
     assert "😀" in emoji and "fonts-noto-color-emoji" in emoji
     assert "Ж after" in pdf.text
+
+
+def test_a_written_answer_is_set_apart_from_its_question(export):
+    marks = {"nbgrader": {"solution": True}}
+    answer = {"cell_type": "markdown", "source": "It overfits.", "metadata": marks}
+    assert "Why? Answer It overfits. Next" in export("Why?", answer, "Next").text

@@ -86,12 +86,17 @@ def _body(
     for cell, kind, source, run in zip(cells, kinds, sources, outputs, strict=True):
         markup.attachments = as_dict(cell.get("attachments"))
         if kind == "markdown":
-            body += [element("paragraph"), *markup.from_markdown(source), element("paragraph")]
+            words = [element("paragraph"), *markup.from_markdown(source), element("paragraph")]
+            body += [element("answer", words)] if _is_answer(cell) else words
             continue
         if source.strip():
             body.append(listing(source, language if kind == "code" else ""))
         body += draw_outputs(run, markup)
     return body
+
+
+def _is_answer(cell: dict[str, Any]) -> bool:
+    return as_dict(as_dict(cell.get("metadata")).get("nbgrader")).get("solution") is True
 
 
 def _refuse_if_huge(body: list[Node]) -> None:

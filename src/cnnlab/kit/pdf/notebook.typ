@@ -91,6 +91,10 @@
   figure: body => block(width: 100%, align(center, body)),
   rich: body => block(width: 100%, inset: (x: 7pt), body),
   quote: body => aside(muted, body),
+  answer: body => aside(good, {
+    block(sticky: true, below: 0.7em, text(10pt, good, weight: "bold", "Answer"))
+    body
+  }),
   "break": _ => linebreak(),
   rule: _ => line(length: 100%, stroke: 0.5pt + hairline),
 )
