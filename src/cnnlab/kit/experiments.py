@@ -36,7 +36,7 @@ class Experiments:
     """Results by name, in the order they were run.
 
     `score` gives a model's (training, validation) accuracy, as fractions. The results are saved
-    in `folder` after each run, or only held in memory if that is None.
+    in `folder` after each run, unless that is None, which stands for a quick trial.
     """
 
     def __init__(self, score: Callable[[nn.Module], tuple[float, float]], folder: Path | None):
@@ -78,7 +78,8 @@ class Experiments:
             "Validation %": list(validation),
             "Change": ["" if pd.isna(step) else f"{step:+.1f}" for step in validation.diff()],
         }
-        return pd.DataFrame(columns, index=list(self.results))
+        corner = None if self._path else "Quick trial: these figures mean nothing"
+        return pd.DataFrame(columns, index=list(self.results)).rename_axis(columns=corner)
 
     def plot(self, save_to: SaveTo = None) -> None:
         """Each run's accuracy, beside what it cost."""
@@ -95,7 +96,7 @@ class Experiments:
         accuracy.plot(table["Training %"], rows, "|", color="C0", ms=10, mew=2, label="training")
         accuracy.set_yticks(rows, table.index, parse_math=False)
         accuracy.invert_yaxis()
-        accuracy.set(xlabel="Accuracy (%)", ylabel="Experiment")
+        accuracy.set(xlabel="Accuracy (%)", ylabel="Experiment", title=table.columns.name)
         accuracy.grid(alpha=0.3)
         accuracy.legend()
         cost.barh(rows, table["Seconds"], height=0.6, color="0.6")

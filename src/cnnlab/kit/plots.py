@@ -23,7 +23,7 @@ def show_figure(figure: Figure, save_to: SaveTo = None) -> None:
     if save_to is not None:
         path = Path(save_to)
         with replacing(path) as draft:
-            figure.savefig(draft, format=path.suffix[1:] or "png", dpi=120)
+            figure.savefig(draft, format=path.suffix[1:] or "png", dpi=120, bbox_inches="tight")
     plt.show()
     plt.close(figure)
 
@@ -44,10 +44,12 @@ def show_images(
     width = min(1.4, 11 / columns)
     size = (width * columns, (width + 0.17 * lines) * rows)
     figure, grid = plt.subplots(rows, columns, figsize=size, squeeze=False, layout="constrained")
-    for axes in grid.flat:
+    for axes in grid.flat[len(images) :]:
         axes.axis("off")
     for axes, image in zip(grid.flat, images, strict=False):
         axes.imshow(_displayable(image), cmap="gray", vmin=0, vmax=1, interpolation="nearest")
+        axes.set(xticks=[], yticks=[])
+        axes.spines[:].set_color("0.8")  # shows where a picture on white paper ends
     for axes, caption in zip(grid.flat, captions, strict=False):
         axes.set_title(caption, fontsize=9, parse_math=False)
     show_figure(figure, save_to)
