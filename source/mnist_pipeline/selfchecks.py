@@ -7,8 +7,8 @@ import torch
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
-from cnnlab.kit.checks import ProbeFailed, array, check, close, number, show
-from cnnlab.kit.errors import UserError
+from cnnlab.kit.checks import array, check, close, number, show
+from cnnlab.kit.checks.saved_weights import weights_are_ready
 
 CPU = torch.device("cpu")
 
@@ -228,22 +228,14 @@ def per_digit(t):
     compare(t, what, found, [0.75] + [1] * 9, "Group the images by their true label.")
 
 
-def saved_weights(lab):
-    try:
-        lab.keeper().stored()
-    except UserError as error:
-        raise ProbeFailed(str(error), "UserError") from error
-
-
 @check("accuracy_any")
 def accuracy_any(t):
-    """Only the grader scores the weights. This checks that it will be able to load them."""
-    t.run(saved_weights)
+    weights_are_ready(t)
 
 
 @check("accuracy_cnn")
 def accuracy_cnn(t):
-    t.run(saved_weights)
+    weights_are_ready(t)
 
 
 def worst_of_example(confusion_matrix, worst_confusion):
