@@ -11,8 +11,8 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from cnnlab.kit.checks import Trial, array, check, close, number, show
+from cnnlab.kit.checks.saved_weights import weights_are_ready
 from cnnlab.kit.data.cache import DATASETS
-from cnnlab.kit.errors import UserError
 from cnnlab.kit.lab import Lab
 from cnnlab.kit.plots import HISTORY_KEYS
 
@@ -174,20 +174,9 @@ def fit(t: Trial) -> None:
     t.require(len(seen["printed"].splitlines()) >= 3, "Print a line after each epoch.")
 
 
-def problem_with_weights(lab: Lab) -> str:
-    try:
-        _, weights = lab.keeper().stored()
-    except UserError as error:
-        return str(error)
-    if weights.quick and not lab.quick:
-        return "The saved weights come from a quick trial. Run the training cell again."
-    return ""
-
-
 @check("test_accuracy")
-def weights_are_ready(t: Trial) -> None:
-    problem = t.run(problem_with_weights)
-    t.require(not problem, problem)
+def saved_weights(t: Trial) -> None:
+    weights_are_ready(t)
 
 
 @check("confusion_matrix")
@@ -234,9 +223,12 @@ def confused_pair(t: Trial) -> None:
         len(names) == 2 and names <= set(CLASSES),
         f"Expected two different names out of {', '.join(CLASSES)}, but got {show(typed)}.",
     )
+    predictions = t.run(predictions_on_test)
+    if not predictions:
+        t.note("These are two classes. Only a full run shows whether they are the right two.")
     mistakes = Counter(
         frozenset((CLASSES[true], CLASSES[predicted]))
-        for true, predicted in t.run(predictions_on_test)
+        for true, predicted in predictions
         if true != predicted
     )
     count = mistakes[frozenset(names)]
