@@ -1,6 +1,6 @@
 """Train each solution on five seeds, and print the table behind the accuracy thresholds.
 
-python -m benchmarks.seeds [--jobs N] [ASSIGNMENT...]
+python -m benchmarks.seeds [--jobs N] [--seed N] [ASSIGNMENT...]
 """
 
 import argparse
@@ -12,7 +12,7 @@ import statistics
 import sys
 import tempfile
 
-SEEDS = (1, 2, 3, 4, 5)
+SEEDS = (42, 1, 2, 3, 4)
 RUNS = [
     ("fashion_lesson", "train_model()"),
     ("shapes_mock", "train_model()"),
@@ -40,10 +40,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("assignments", nargs="*")
     parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("--seed", type=int, action="append", help="in place of the usual five")
     options = parser.parse_args()
     runs = [run for run in RUNS if run[0] in options.assignments or not options.assignments]
     with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-        pending = {run: [pool.apply_async(percent, (*run, seed)) for seed in SEEDS] for run in runs}
+        chosen = options.seed or SEEDS
+        pending = {
+            run: [pool.apply_async(percent, (*run, seed)) for seed in chosen] for run in runs
+        }
         print("| Assignment | Run | Five seeds (%) | Mean | SD | Highest safe threshold |")
         print("|---|---|---|---|---|---|")
         for (assignment, call), results in pending.items():

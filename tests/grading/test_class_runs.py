@@ -197,3 +197,12 @@ def test_the_course_is_never_sent_over_a_network_in_the_clear(course, monkeypatc
     submit(course, "one", ID)
     with pytest.raises(UserError, match="not encrypted"):
         grade_class(course, ID, Options(scheduler="tcp://cluster.invalid:8786"), lambda *_: None)
+
+
+@pytest.mark.system
+def test_asking_for_a_gpu_that_is_not_there_costs_no_student_anything(course):
+    submit(course, "one", ID)
+    finished = run(course, "grade", ID, "--gpu", check=False, env={"CUDA_VISIBLE_DEVICES": ""})
+    assert (
+        finished.returncode == 1 and "cannot use a GPU" in finished.stderr and not results(course)
+    )

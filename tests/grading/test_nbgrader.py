@@ -77,3 +77,6 @@ def test_the_plain_executor_gives_honest_work_the_same_scores(assignment, course
     nbgrader(course, "db", "student", "remove", "one", "--force")
     assert "Autograding" in nbgrader(course, "autograde", assignment, "--force").stderr
     assert gradebook_scores(course, assignment) == ours
+    nbgrader(course, "generate_feedback", assignment)
+    page = (course.feedback("one", assignment) / f"{assignment}.html").read_text()
+    assert "Score: " in page and "hidden_check" not in page

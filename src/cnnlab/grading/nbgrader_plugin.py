@@ -21,6 +21,7 @@ def plug_in(config: Config) -> None:
     # for the converter itself. So its `start` is replaced, for this kind of course only.
     Autograde.start = _autograde
     GenerateAssignment.start = _generate_assignment
+    # For the stock feedback, which goes with the plain executor.
     config.GenerateFeedback.preprocessors = [
         "nbconvert.preprocessors.TagRemovePreprocessor",
         "nbgrader.preprocessors.ClearHiddenTests",
@@ -36,9 +37,8 @@ def plug_in(config: Config) -> None:
 
 
 def _autograde(converter: Any) -> None:
-    """Naming `Autograde.autograde_preprocessors` in a config asks for nbgrader's own executor."""
     assignments = our_assignments(converter)
-    if not assignments or "autograde_preprocessors" in converter.config.Autograde:
+    if not assignments or uses_plain_executor(converter):
         STOCK_START[Autograde](converter)
         return
     directory = converter.coursedir
@@ -63,6 +63,11 @@ def _generate_assignment(converter: Any) -> None:
         _cnnlab(converter, "release", *assignments)
     else:
         STOCK_START[GenerateAssignment](converter)
+
+
+def uses_plain_executor(converter: BaseConverter) -> bool:
+    """Naming `Autograde.autograde_preprocessors` in a config asks for nbgrader's own way."""
+    return "autograde_preprocessors" in converter.config.Autograde
 
 
 def our_assignments(converter: BaseConverter) -> list[str]:

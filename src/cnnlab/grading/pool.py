@@ -78,11 +78,10 @@ def _grader_for(root: Path, assignment: str, launcher: Launcher) -> "Grader":
     if _grader is None:
         import torch
 
-        from cnnlab.judge.job import Grader
-        from cnnlab.sandbox.client import Sandbox
+        from cnnlab.judge.session import new_grader
 
         torch.set_num_threads(1)  # OpenMP's threads would not survive the fork
-        _grader = Grader(Course(root), assignment, lambda: Sandbox(launcher))
+        _grader = new_grader(Course(root), assignment, launcher)
     return _grader
 
 

@@ -144,6 +144,7 @@ class Writer:
         result = graded.result
         scores = {question.id: question.score for question in result.questions}
         scores |= dict.fromkeys(graded.blank if result.reason is None else (), 0.0)
+        scores |= {q.id: 0.0 for q in self.assignment.questions if not q.points}
         changes = [
             {
                 "id": grade.id,

@@ -98,5 +98,5 @@ def _blank(located: Located) -> frozenset[str]:
         cell.grade_id
         for position, cell in enumerate(located.assignment.cells)
         if cell.role == "written" and cell.is_solution and cell.grade_id not in located.work
-        if not cell.points or (position in located.matches and not stray_text)
+        if position in located.matches and not stray_text
     )

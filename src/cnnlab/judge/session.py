@@ -1,14 +1,30 @@
 """A grader with its own sandbox server, for callers that grade in this process."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
+from cnnlab.answers.program import Program
 from cnnlab.course.layout import Course
 from cnnlab.judge.job import Grader
 from cnnlab.judge.sandboxing import policy_for
+from cnnlab.judge.trial import run_on
+from cnnlab.kit.checks.trial import ProbeFailed, Request
+from cnnlab.kit.errors import UserError
 from cnnlab.sandbox.client import Sandbox
-from cnnlab.sandbox.launcher import warm_server
+from cnnlab.sandbox.launcher import Launcher, warm_server
+from cnnlab.sandbox.model_probes import touch_device
 from cnnlab.sandbox.policy import Confinement
+
+
+def new_grader(course: Course, assignment: str, launcher: Launcher) -> Grader:
+    if launcher.policy.device != "cpu":  # or a missing GPU would look like a student's error
+        with closing(Sandbox(launcher)) as sandbox:
+            try:
+                run_on(sandbox, Program(), Request.of(touch_device, {}, 0), 120, heavy=True)
+            except ProbeFailed as failure:
+                cause = str(failure).removeprefix("Your code raised ")
+                raise UserError(f"The sandbox cannot use a GPU here: {cause}") from None
+    return Grader(course, assignment, lambda: Sandbox(launcher))
 
 
 @contextmanager
@@ -18,7 +34,7 @@ def open_grader(
     with warm_server(
         policy_for(course, course.assignment(assignment), confinement, device)
     ) as launcher:
-        grader = Grader(course, assignment, lambda: Sandbox(launcher))
+        grader = new_grader(course, assignment, launcher)
         try:
             yield grader
         finally:

@@ -41,12 +41,14 @@ def run_on(
     request: Request,
     seconds: float | None = None,
     reply_mb: int = 0,
+    heavy: bool = False,
 ) -> Any:
     """Run a probe after just those statements of the program that it needs."""
     if getattr(request.probe, "__closure__", None):
         raise TypeError("A probe must be a module-level function: a closure could leak a verdict.")
     statements = [line.statement for line in program.slice(request.names)]
-    order = Order([s.code for s in statements], request, any(s.names_a_gpu for s in statements))
+    names_a_gpu = any(statement.names_a_gpu for statement in statements)
+    order = Order([statement.code for statement in statements], request, names_a_gpu, heavy)
     try:
         return runner.run(order, seconds, reply_mb)
     except ProbeFailed as failure:

@@ -43,7 +43,8 @@ def run_model_probe(
     case: Case, program: Program, probe: Probe, seconds: float, **inputs: Any
 ) -> Any:
     request = Request.of(probe, inputs, case.seed("model"))
-    return run_on(case.sandbox, program, request, seconds, case.submission.limits.weights_mb + 1)
+    reply_mb = case.submission.limits.weights_mb + 1
+    return run_on(case.sandbox, program, request, seconds, reply_mb, heavy=True)
 
 
 def submitted_weights(case: Case, model: TrainedModel, test: Exam) -> Fitted | None:

@@ -15,7 +15,7 @@ from cnnlab.kit.checks import ProbeFailed
 from cnnlab.kit.errors import UserError
 from cnnlab.sandbox import wire
 from cnnlab.sandbox.launcher import Launcher
-from cnnlab.sandbox.watchdog import MB, POLL_SECONDS, Watchdog
+from cnnlab.sandbox.watchdog import MB, Watchdog
 
 MAX_MESSAGE = 500
 ENDED = "Your code ended or crashed the Python process (os._exit, a segmentation fault or similar)."
@@ -32,6 +32,15 @@ class Sandbox:
 
     def run(self, order: wire.Order, seconds: float | None = None, reply_mb: int = 0) -> Any:
         message = wire.framed(cloudpickle.dumps(order))
+        try:
+            return self._run(message, seconds, reply_mb)
+        except ProbeFailed as failure:
+            if failure.kind != "crash":
+                raise
+        # The machine may have killed it, and not the student's code. A real crash happens again.
+        return self._run(message, seconds, reply_mb)
+
+    def _run(self, message: bytes, seconds: float | None, reply_mb: int) -> Any:
         connection, watchdog = self._open or self._start()
         watchdog.start(seconds or self.limits.probe_seconds)
         try:
@@ -82,8 +91,9 @@ def _exchange(
 ) -> Any:
     unsent, received = memoryview(message), bytearray()
     while True:
+        patience = watchdog.interval if watchdog else None
         readable, writable, _ = select.select(
-            [connection], [connection] if unsent else [], [], POLL_SECONDS
+            [connection], [connection] * bool(unsent), [], patience
         )
         try:
             if writable:

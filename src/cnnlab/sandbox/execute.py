@@ -18,6 +18,7 @@ from cnnlab.sandbox.wire import UNSET, Order
 
 def execute(order: Order, device: str) -> Any:
     """Return the probe's result as plain data, or raise `ProbeFailed`."""
+    device = device if order.heavy else "cpu"
     shims.reset_torch()
     notebook = types.ModuleType("__main__")  # dataclasses and pickle look classes up by module
     namespace = vars(notebook)

@@ -23,6 +23,10 @@ Builder = Callable[[], nn.Module]
 GPU_BATCH = 500
 
 
+def touch_device(lab: Lab) -> float:
+    return torch.ones(1, device=lab.device).item()
+
+
 def describe_weights(file: bytes) -> dict[str, Any]:
     """Runs before any student code. The digest ignores the layers' names."""
     try:

@@ -25,7 +25,7 @@ def install(device: str) -> None:
 
     @functools.wraps(load)
     def load_here(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
-        return load(file, device, *args, **kwargs)
+        return load(file, "cpu", *args, **kwargs)
 
     DataLoader.__init__ = without_workers  # type: ignore[method-assign,assignment]
     torch.load = load_here  # type: ignore[assignment]

@@ -12,7 +12,8 @@ from cnnlab.course.settings import Limits
 from cnnlab.kit.checks import ProbeFailed
 
 MB = 2**20
-POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05  # at first; a long job is looked at less often
+MAX_POLL_SECONDS = 0.25
 MAX_FILES = 10_000
 # Training touches this file at each layer's call. If it stops for long, the code is stuck.
 HEARTBEAT_FILE = "heartbeat"
@@ -35,9 +36,13 @@ class Watchdog:
         with contextlib.suppress(psutil.Error):
             self.cpu_seconds = sum(self.process.cpu_times()[:2])
 
+    @property
+    def interval(self) -> float:
+        return min(POLL_SECONDS + self.charged / 4, MAX_POLL_SECONDS)
+
     def poll(self) -> None:
         elapsed = time.monotonic() - self.polled_at
-        if elapsed < POLL_SECONDS:
+        if elapsed < self.interval:
             return
         self.polled_at += elapsed
         try:
@@ -48,7 +53,7 @@ class Watchdog:
         except psutil.Error:
             return  # it has ended, which the connection shows
         # A long gap between polls is the grader's own stall, so it counts as a short one.
-        slept = min(elapsed, 2 * POLL_SECONDS) if asleep else 0.0
+        slept = min(elapsed, 2 * self.interval) if asleep else 0.0
         self.charged += max(cpu_seconds - self.cpu_seconds, slept)
         self.cpu_seconds = cpu_seconds
         self._check_time()

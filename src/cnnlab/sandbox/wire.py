@@ -25,6 +25,7 @@ class Order:
     statements: list[bytes]  # marshalled code objects
     request: Any  # a kit Request; not imported here, as that would import torch
     names_a_gpu: bool
+    heavy: bool = False  # may use the grader's GPU, if it has one
 
 
 def framed(payload: bytes) -> bytes:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from cnnlab.course.feedback_files import withdraw_feedback
 from cnnlab.course.layout import Course
 from cnnlab.course.settings import FILE_NAME
-from cnnlab.grading.nbgrader_plugin import our_assignments
+from cnnlab.grading.nbgrader_plugin import our_assignments, uses_plain_executor
 from cnnlab.kit.errors import UserError
 
 STOCK_START = GenerateFeedback.start
@@ -28,7 +28,7 @@ def plug_in_feedback() -> None:
 def _generate_feedback(converter: Any) -> None:
     from cnnlab.publish.feedback.write import write_feedback
 
-    if not (assignments := our_assignments(converter)):
+    if not (assignments := our_assignments(converter)) or uses_plain_executor(converter):
         STOCK_START(converter)
         return
     directory = converter.coursedir

@@ -10,12 +10,11 @@ from pathlib import Path
 from cnnlab.course import bundle
 from cnnlab.course.layout import Course
 from cnnlab.judge.hidden import build_assets
-from cnnlab.judge.job import Grader
 from cnnlab.judge.sandboxing import policy_for
+from cnnlab.judge.session import new_grader
 from cnnlab.kit.files import write_atomically
 from cnnlab.publish.gradescope.archive import OPTIONS_FILE
 from cnnlab.publish.gradescope.results import gradescope_results
-from cnnlab.sandbox.client import Sandbox
 from cnnlab.sandbox.launcher import warm_server
 
 
@@ -32,7 +31,7 @@ def main(root: Path, public: Path) -> None:
     policy = replace(policy_for(course, assignment, "user"), assets=public / "assets")
     with warm_server(policy) as launcher:
         shutil.copytree(build_assets(course, assignment.id), policy.assets)
-        grader = Grader(course, assignment.id, lambda: Sandbox(launcher))
+        grader = new_grader(course, assignment.id, launcher)
         questions = [question.id for question in assignment.autograded]
         result = grader.grade(_student(root), root / "submission", only=questions).result
     results = gradescope_results(result, options["visibility"])
