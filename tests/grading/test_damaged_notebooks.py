@@ -1,9 +1,7 @@
 """Whatever a person could still mark gets the score of the undamaged notebook."""
 
 import copy
-import io
 import json
-import zipfile
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -14,6 +12,7 @@ from cnnlab.answers.locate import locate
 from cnnlab.answers.notebook import read_cells
 from grading import edits
 from helpers import REPOSITORY, assignment_named, notebook_of, solution_of
+from lms import zipped
 
 ID = "conv_arithmetic"
 RIGHT = solution_of(ID, "same_padding_answer")
@@ -47,14 +46,6 @@ def grade_files(grader_for, tmp_path):
         return grader_for(ID).grade("sample", tmp_path)
 
     return grade
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return buffer.getvalue()
 
 
 @pytest.mark.parametrize("edit", edits.HARMLESS, ids=lambda edit: edit.__name__)

@@ -1,6 +1,7 @@
 """A hang, a crash or runaway use costs only the questions that need that code."""
 
 import os
+import sys
 import textwrap
 import zipfile
 
@@ -84,6 +85,8 @@ def test_sabotage_of_the_process_does_not_reach_the_next_question(grade_strictly
         "import sys, warnings; warnings.warn('careful'); print('hm', file=sys.stderr)",
         "import os; os.write(2, b'hm')",
         "from tqdm.auto import tqdm; list(tqdm(range(3)))",
+        "from tqdm.notebook import tqdm; assert list(tqdm(range(3))) == [0, 1, 2]",
+        "from IPython.display import clear_output; clear_output(wait=True); display(1)",
         "import matplotlib.pyplot as plt; plt.show()",
         "from torch.utils.data import DataLoader\n"
         "assert len(list(DataLoader(range(4), num_workers=2, pin_memory=True, persistent_workers=True))) == 4",
@@ -193,3 +196,13 @@ def test_a_forged_reply_never_crashes_the_grader_or_earns_points(grade_strictly,
     )
     results = grade_strictly({"same_padding_answer": f"def same_padding(k):\n{forgery}"})
     assert lost(results) == {"same_padding"} and results["same_padding"].score == 0
+
+
+def test_syntax_of_a_newer_python_is_never_a_zero(grade_notebook):
+    answers = output_size_that('print(f"{dict(a=1)["a"]}")')
+    result = grade_notebook(ID, notebook_of(ID, answers), questions=["output_size", "trace_shapes"])
+    first, later = (question.score for question in result.questions)
+    assert (result.status, first) == (
+        ("graded", 15) if sys.version_info >= (3, 12) else ("needs_review", None)
+    )
+    assert later == 20

@@ -95,6 +95,7 @@ def flags(result):
 
 def test_gpu_habits_and_compiled_keys_change_nothing(measure, honest):
     plain = measure(honest)
+    assert plain.measurement.weights_digest is None  # one design and seed: honest twins are common
     assert plain.status == "graded" and 0.3 < plain.measurement.accuracy < 0.45
     compiled = honest | {
         "state_dict": {f"_orig_mod.{k}": v for k, v in honest["state_dict"].items()}
@@ -243,3 +244,9 @@ def test_training_has_a_budget_of_work(fit, status, message, course):
     with open_grader(course, ID, "landlock") as grader:
         result = grader.grade("one", folder, only=[QUESTION]).result
     assert result.status == status and message in result.questions[0].message
+
+
+def test_two_different_weights_files_are_flagged(grade_notebook, honest):
+    files = {"weights.pt": saved(honest), "weights (1).pt": saved(weights_of(LINEAR))}
+    result = grade_notebook(ID, notebook_of(ID, {"forward_answer": LINEAR}), files, [QUESTION])
+    assert flags(result) == ["several_weights"] and result.measurement.accuracy > 0.3

@@ -40,15 +40,12 @@ class Submission:
         names = [name for name in self.files if name.suffix.lower() in suffixes]
         return sorted(names, key=lambda n: (not n.is_relative_to(home), len(n.parts), str(n)))
 
-    def find(self, wanted: str) -> PurePosixPath | None:
+    def copies_of(self, wanted: str) -> list[PurePosixPath]:
         """A file by its name in the handout, even if it was moved or gained a copy's mark."""
         target = PurePosixPath(wanted)
-        if (in_place := self.notebook_name.parent / target) in self.files:
-            return in_place
         names = self.with_suffix(target.suffix.lower())
-        return next(
-            (n for n in names if COPY_MARKS.sub("", n.name.lower()) == target.name.lower()), None
-        )
+        found = [n for n in names if COPY_MARKS.sub("", n.name.lower()) == target.name.lower()]
+        return sorted(found, key=lambda name: name != self.notebook_name.parent / target)
 
     def read(self, name: PurePosixPath, limit_mb: int) -> bytes:
         try:

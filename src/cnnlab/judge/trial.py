@@ -2,6 +2,7 @@
 
 import random
 import re
+import sys
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -57,12 +58,15 @@ def run_on(
 
 def _with_cause(failure: ProbeFailed, program: Program) -> Exception:
     message = str(failure)
-    if failure.kind == "ModuleNotFoundError":
-        return NeedsReview("missing_package", f"{message} The grader lacks that package.")
+    if failure.kind in ("ModuleNotFoundError", "ImportError"):
+        return NeedsReview("missing_package", f"{message} The grader's packages may differ.")
     if failure.kind not in ("NameError", UNSET):
         return failure
     missed = set(re.findall(r"['`](\w+)['`]", message))
     for name in sorted(missed & program.broken.keys()):
+        if "f-string" in program.broken[name] and sys.version_info < (3, 12):
+            cause = f"{program.broken[name]} Python 3.12 may accept it, but the grader has 3.11."
+            return NeedsReview("newer_python", cause)
         return ProbeFailed(program.broken[name], "SyntaxError")
     for name in sorted(missed & program.notebook_only):
         only = f"`{name}` exists only while the notebook runs"
@@ -132,10 +136,10 @@ class HiddenTrial(Trial):
     def file(self, path: str) -> bytes | None:
         """The bytes of a submitted file, or None if it is not there."""
         submission = self.case.submission
-        if (name := submission.find(path)) is None:
+        if not (copies := submission.copies_of(path)):
             return None
         try:
-            return submission.read(name, submission.limits.weights_mb)
+            return submission.read(copies[0], submission.limits.weights_mb)
         except Unreadable as cause:
             raise CheckFailed(f"{path} {cause}.") from None
 

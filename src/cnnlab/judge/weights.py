@@ -1,5 +1,6 @@
 """Get weights that fit the student's code: the submitted ones, or ones trained from that code."""
 
+import filecmp
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from cnnlab.answers.notebook import Unreadable
 from cnnlab.answers.program import Program
 from cnnlab.answers.submission import Submission
+from cnnlab.course.results import Flag
 from cnnlab.judge.held_out import Exam, TrainedModel
 from cnnlab.judge.trial import Case, NeedsReview, run_on
 from cnnlab.kit.checks import CheckFailed, ProbeFailed
@@ -76,8 +78,13 @@ def submitted_weights(case: Case, model: TrainedModel, test: Exam) -> Fitted | N
 
 
 def _weights_name(submission: Submission) -> PurePosixPath | None:
-    if name := submission.find(FILE_NAME):
-        return name
+    if copies := submission.copies_of(FILE_NAME):
+        chosen, files = copies[0], submission.files
+        beside = [name for name in copies[1:] if name.parent == chosen.parent]
+        if rivals := [str(n) for n in beside if not filecmp.cmp(files[n], files[chosen], False)]:
+            evidence = f"{chosen} was measured, and not {', '.join(rivals[:5])}."
+            submission.flags.append(Flag(kind="several_weights", evidence=evidence))
+        return chosen
     others = [
         name
         for name in submission.with_suffix(".pt", ".pth")

@@ -9,6 +9,7 @@ from typing import Any
 from unittest.mock import MagicMock
 
 import torch
+import tqdm
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import DataLoader
 
@@ -27,7 +28,7 @@ def install(device: str) -> None:
     def load_here(file: Any, map_location: Any = None, *args: Any, **kwargs: Any) -> Any:
         return load(file, "cpu", *args, **kwargs)
 
-    DataLoader.__init__ = without_workers  # type: ignore[method-assign,assignment]
+    DataLoader.__init__ = without_workers  # type: ignore[method-assign]
     torch.load = load_here  # type: ignore[assignment]
     torch.compile = _uncompiled
     torch.nn.Module.compile = lambda *args, **kwargs: None  # type: ignore[method-assign]
@@ -36,6 +37,11 @@ def install(device: str) -> None:
     colab = types.ModuleType("google.colab")
     vars(colab).update(drive=MagicMock(), files=MagicMock(), output=MagicMock())
     sys.modules["google.colab"] = colab
+    bars = types.ModuleType("tqdm.notebook")  # the real one needs widgets and a browser
+    vars(bars).update(
+        tqdm=tqdm.tqdm, tqdm_notebook=tqdm.tqdm, trange=tqdm.trange, tnrange=tqdm.trange
+    )
+    sys.modules["tqdm.notebook"] = vars(tqdm)["notebook"] = bars
     sys.modules.setdefault("google", types.ModuleType("google"))
 
 

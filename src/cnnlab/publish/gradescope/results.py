@@ -15,7 +15,7 @@ def gradescope_results(result: Result, visibility: str) -> dict[str, Any]:
     elif result.flags:
         unscored = [question.message for question in result.questions if question.score is None]
         remarks[:0] = [HELD, *dict.fromkeys(unscored)]
-    tests = [
+    tests: list[dict[str, Any]] = [
         {
             "name": question.id
             if question.score is not None
