@@ -39,3 +39,13 @@ def test_a_weak_check_is_shown_up(course):
         "survives: output_size: return (size + 2 * padding - kernel_size) / stride + 1"
         in finished.stdout
     )
+
+
+@pytest.mark.system
+def test_nothing_counts_as_caught_while_the_solution_fails(course):
+    with (course.root / "grader_tests" / "conv_arithmetic.py").open("a") as checks:
+        checks.write("\n@check('output_size')\ndef unfair(t): t.require(False, 'Never right.')\n")
+    finished = run(course, "mutants", "conv_arithmetic", check=False)
+    assert finished.returncode == 1
+    assert "Never right." in finished.stderr
+    assert "caught" not in finished.stdout

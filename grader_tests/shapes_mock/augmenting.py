@@ -15,6 +15,8 @@ from .drawing import CLASSES, SIDE
 
 CALLS, PAIRS = 3, 16
 DARK = 0.5
+DISCS, DISC_RADIUS = 128, 22  # as large as the larger shapes
+MAX_DISC_ON_RIM = 0.17  # about where one real shape in six loses a fifth of its outline
 TRAIN_SIZE, VAL_SIZE = 151, 37  # primes, so that the last batch is short whatever its size
 FIRST_SHADE = 100
 
@@ -78,7 +80,20 @@ def augmentation(t: HiddenTrial) -> None:
     ):
         cut, stray = ((_rim(each) < DARK).any(axis=1).mean() for each in (cards, blanks))
         message = "The changes are too strong: even a mid-sized shape is often cut off at the edge."
-        t.expect(cut - stray < 0.4, message, cost=0.3)
+        if t.expect(cut - stray < 0.4, message, cost=0.3):
+            t.expect(
+                _disc_on_rim(t) - (_rim(blanks) < DARK).mean() < MAX_DISC_ON_RIM,
+                "The changes are too strong: much of a large shape is often outside the picture.",
+                cost=0.3,
+            )
+
+
+def _disc_on_rim(t: HiddenTrial) -> float:
+    """The share of the rim that a black disc covers, which grows with how much is cut off."""
+    distances = np.hypot(*(np.mgrid[:SIDE, :SIDE] - (SIDE - 1) / 2))
+    discs = torch.tensor(distances > DISC_RADIUS).float().repeat(DISCS, 1, 1, 1)
+    found = array(t.call("augment_batch", discs), "The augmented batch", tuple(discs.shape))
+    return float((_rim(found[:, 0]) < DARK).mean())
 
 
 def mark(images: Tensor) -> Tensor:

@@ -99,18 +99,12 @@ def split(t: HiddenTrial) -> None:
     t.require(len(train) and len(val), "One of the two parts is empty.")
     shared = len(np.intersect1d(train, val))
     t.require(not shared, "The splits overlap: some pictures are in both training and validation.")
-    t.expect(
-        close(np.sort([*train, *val]), np.arange(count)),
-        f"Each index from 0 to {count - 1} should occur exactly once.",
-        cost=0.5,
-    )
-    t.expect(
-        len(val) == count // 10,
-        "The parts are swapped: training comes first."
-        if len(train) == count // 10
-        else f"Validation should get 10% of {count} indices, but it gets {len(val)}.",
-        cost=0.25,
-    )
+    if not close(np.sort([*train, *val]), np.arange(count)):
+        t.charge(f"Each index from 0 to {count - 1} should occur exactly once.", 0.5)
+    elif len(train) == count // 10:
+        t.charge("The parts are swapped: training comes first.", 0.25)
+    elif len(val) != count // 10:
+        t.charge(f"Validation should get 10% of {count} indices, but it gets {len(val)}.", 0.25)
     if t.expect(close(val, again), "The same seed gives different splits.", cost=0.5):
         message = "Another seed gives the same split: it is not random, or ignores `seed`."
         t.expect(not close(val, other), message, cost=0.5)
@@ -139,7 +133,7 @@ def statistics(t: HiddenTrial) -> None:
     images = torch.randint(t.rng.randint(30, 50), (12, 1, SIDE, SIDE), dtype=torch.uint8)
     images[train] += torch.linspace(t.rng.randint(80, 110), 200, 8).byte().view(-1, 1, 1, 1)
     result, after = t.run(call_with_indices, images=images, train=train, val=val)
-    found = [number(value, "A statistic") for value in pair(result, "(mean, std)")]
+    found = np.array([number(value, "A statistic") for value in pair(result, "(mean, std)")])
     t.expect(close(after, images), "The function changes the pictures that it is given.", cost=0.3)
     pixels = images / 255
     mean, std = expected = _moments(pixels[train])
@@ -195,7 +189,10 @@ def normalisation(t: HiddenTrial) -> None:
     used = [-intercept / slope, 1 / slope]
 
     def near(wanted: Any) -> bool:  # allows for the student's split, and for our small sample
-        return close(used, wanted, rtol=0.005, atol=0.007)
+        if wanted is None:
+            return False
+        scale = max(1, *np.abs(wanted))  # about 255, after an A3 that forgot to divide
+        return close(used, wanted, rtol=0.005, atol=0.007 * scale)
 
     t.expect(
         near(_moments(_sample() / 255)) or near(_own_statistics(t)),

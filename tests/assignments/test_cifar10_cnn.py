@@ -59,6 +59,7 @@ RIGHT = [
     ("flat_features", "FLAT_FEATURES = np.prod([128, 4, 4])"),
     ("forward", SEQUENTIAL),
     ("forward", {"x.flatten(1)": "x.view(-1, 2048)", "F.relu": "torch.relu"}),
+    ("forward", {"x.flatten(1)": "x.reshape(len(x), -1)"}),
     ("forward", {"x = self.dropout(": "x = F.dropout(training=self.training, input="}),
     ("run_one_epoch", TWO_BRANCHES),
     ("run_one_epoch", {ZERO_GRAD: "", STEP: STEP + ZERO_GRAD, "loss.item()": "loss.detach()"}),

@@ -14,7 +14,7 @@ from PIL import Image
 
 from cnnlab.judge.hidden import load_hidden
 from cnnlab.kit.checks import CheckFailed
-from helpers import REPOSITORY, assignment_named, notebook_of, solution_files, solution_of
+from helpers import REPOSITORY, assignment_named, changed_answer, notebook_of, solution_files
 
 ID = "shapes_mock"
 HIDDEN = load_hidden(REPOSITORY, ID)
@@ -142,17 +142,6 @@ def test_any_bytes_give_valid_predictions_or_a_reason(pieces):
         assert all(picture.isdigit() and label in CLASSES for picture, label in found.items())
 
 
-def edited(answer, edits):
-    """The solution's cell with each `old` replaced by its `new`, or a whole new cell."""
-    if isinstance(edits, str):
-        return {f"{answer}_answer": edits}
-    source = solution_of(ID, f"{answer}_answer")
-    for old, new in edits.items():
-        assert old in source
-        source = source.replace(old, new)
-    return {f"{answer}_answer": source}
-
-
 OTHER_STYLES = {
     "dataset": """
 import pandas as pd
@@ -259,7 +248,9 @@ CODE_QUESTIONS = [
 
 @pytest.mark.parametrize("styles", [{}, OTHER_STYLES], ids=["solution", "other styles"])
 def test_right_answers_get_full_marks(try_answers, styles):
-    answers = {k: v for name, edits in styles.items() for k, v in edited(name, edits).items()}
+    answers = {
+        k: v for name, edits in styles.items() for k, v in changed_answer(ID, name, edits).items()
+    }
     results = try_answers(ID, answers, questions=CODE_QUESTIONS, files={"predictions.csv": PERFECT})
     assert set(results) == set(CODE_QUESTIONS)
     assert {name: r.message for name, r in results.items() if r.score != r.max_score} == {}
@@ -284,6 +275,7 @@ WRONG = [
     ("split", {", generator=torch.Generator().manual_seed(seed)": ""}, "same seed", 0.5),
     ("split", {"manual_seed(seed)": "manual_seed(42)"}, "ignores `seed`", 0.5),
     ("split", {"// 10": "// 5"}, "10%", 0.75),
+    ("split", {": count // 10]": ": count // 11]"}, "exactly once", 0.5),
     ("statistics", {"[train_indices]": ""}, "leak", 1 / 3),
     ("statistics", {"/ 255": "/ 1"}, "0 to 255", 2 / 3),
     ("statistics", {".std()": ".var()"}, "variance", 2 / 3),
@@ -320,6 +312,7 @@ WRONG = [
     ("augmentation", {"fill=1.0": "fill=255"}, "range from 0 to 1", 0.7),
     ("augmentation", {AFFINE: f"eval_transform({AFFINE})"}, "normalised", 0.7),
     ("augmentation", {"shift=0.05": "shift=0.45"}, "too strong", 0.7),
+    ("augmentation", {"(0.9, 1.1)": "(0.9, 2.2)"}, "large shape", 0.7),
     ("augmentation", {AFFINE: f"images.copy_({AFFINE})"}, "gets changed", 0.8),
     ("augmentation", {AFFINE: "images.roll(3, -1)"}, "same result", 0.5),
     (
@@ -414,17 +407,23 @@ def test_a_wrong_answer_is_named_and_charged_once(try_answers, question, edits, 
         ("fit", FIT_QUESTIONS) if question in FIT_QUESTIONS else (question, [question])
     )
     files = {"predictions.csv": PERFECT}
-    results = try_answers(ID, edited(answer, edits), questions=questions, files=files)
+    results = try_answers(ID, changed_answer(ID, answer, edits), questions=questions, files=files)
     result = results.pop(question)
     assert message in result.message
     assert result.score == pytest.approx(share * result.max_score, abs=0.01)
     assert all(other.score == other.max_score for other in results.values())
 
 
-def test_statistics_typed_in_from_a_wrong_answer_are_not_charged_again(try_answers):
-    pixels = training_set(400).images / 255
-    typed = f"def eval_transform(x): return (x - {pixels.mean():.3f}) / {pixels.var():.3f}"
-    answers = edited("statistics", {".std()": ".var()"}) | edited("normalisation", typed)
+@pytest.mark.parametrize(
+    ("slip", "mean", "std"),
+    [({".std()": ".var()"}, 0.974, 0.011), ({"/ 255": "/ 1"}, 248.49, 27.14)],
+    ids=["variance", "unscaled"],
+)
+def test_statistics_typed_in_from_a_wrong_answer_are_not_charged_again(
+    try_answers, slip, mean, std
+):
+    typed = f"def eval_transform(x): return (x - {mean}) / {std}"
+    answers = changed_answer(ID, "statistics", slip) | changed_answer(ID, "normalisation", typed)
     assert try_answers(ID, answers, questions=["normalisation"])["normalisation"].score == 3
 
 
@@ -457,5 +456,5 @@ def test_the_committed_solution_earns_every_point(grade_notebook):
 def test_an_answer_that_others_call_costs_only_its_own_question(try_answers, answer):
     unanswered = next(c.released for c in assignment_named(ID).cells if c.id == f"{answer}_answer")
     questions = [answer, "epoch", "loaders", "best_weights", "experiment"]
-    results = try_answers(ID, edited(answer, unanswered), questions=questions)
+    results = try_answers(ID, changed_answer(ID, answer, unanswered), questions=questions)
     assert [name for name, r in results.items() if r.score != r.max_score] == [answer]

@@ -30,7 +30,7 @@ def mutants(
         tried = [
             mutant for mutant in mutants_of(course, assignment) if answer in (None, mutant.answer)
         ]
-        if answer and not tried:
+        if assignments and answer and not tried:
             cells = dict.fromkeys(mutant.answer for mutant in mutants_of(course, assignment))
             raise UserError(
                 f"{assignment.id} has no mutants of {answer}. "

@@ -1,0 +1,56 @@
+"""A tick from a self-check promises no more than was checked."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch import nn
+
+from cnnlab.kit.data.images import ImageSet
+from cnnlab.kit.lab import Lab
+from helpers import REPOSITORY
+
+PICTURES = ImageSet(torch.zeros(4, 1, 2, 2, dtype=torch.uint8), torch.arange(4), tuple("abcd"))
+
+
+def lab_for(assignment, folder, quick=False, **names):
+    checks = REPOSITORY.source(assignment) / "selfchecks.py"
+    (folder / checks.name).write_bytes(checks.read_bytes())
+    names["lab"] = Lab(assignment, "", quick, torch.device("cpu"), folder, names)
+    return names["lab"]
+
+
+def build_model():
+    return nn.Sequential(nn.Flatten(), nn.Linear(4, 4))
+
+
+@pytest.mark.parametrize(
+    ("saved_quick", "quick", "sign", "words"),
+    [
+        (False, False, "✓", "accuracy is judged by the grader"),
+        (True, True, "✓", "would earn no accuracy points"),
+        (True, False, "✗", "Run the training cells again"),
+        (None, False, "✗", "weights.pt is missing"),
+    ],
+)
+def test_an_accuracy_self_check_says_what_it_found(
+    tmp_path, capsys, saved_quick, quick, sign, words
+):
+    names = {"build_model": build_model, "eval_transform": lambda images: images}
+    if saved_quick is not None:
+        lab_for("mnist_pipeline", tmp_path, saved_quick, **names).keep(build_model(), PICTURES)
+    capsys.readouterr()
+    lab_for("mnist_pipeline", tmp_path, quick, **names).check("accuracy_cnn")
+    printed = capsys.readouterr().out
+    assert printed.startswith(sign) and words in printed
+
+
+@pytest.mark.parametrize(
+    ("mean", "std", "sign"),
+    [(0.974, 0.107, "✓"), (0.97, 0.11, "✓"), (0.95, 0.17, "✗"), (0.107, 0.974, "✗")],
+)
+def test_the_exam_holds_typed_statistics_against_the_pictures(tmp_path, capsys, mean, std, sign):
+    labelled = SimpleNamespace(images=255 * (0.974 + 0.107 * torch.tensor([-1.0, 0, 1])))
+    names = {"labelled": labelled, "eval_transform": lambda images: (images - mean) / std}
+    lab_for("shapes_mock", tmp_path, **names).check("normalisation")
+    assert capsys.readouterr().out.startswith(sign)
