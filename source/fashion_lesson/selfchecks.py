@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from cnnlab.kit.checks import Answer, array, check, close, number, show
-from cnnlab.kit.errors import UserError
+from cnnlab.kit.checks.saved_weights import weights_are_ready
 
 BLACK, WHITE = -0.8102, 2.0227  # what pixels of 0 and 255 should become
 LOGITS = torch.tensor([[2.0, 0, -1], [0.5, 1, 3], [-2, 1, 0], [0, 4, 1]])
@@ -105,17 +105,8 @@ def three_blocks(t):
     t.require(not close(logits, seen["training"]), "Dropout has no effect in training mode.")
 
 
-def problem_with_weights(lab):
-    try:
-        lab.keeper().stored()
-    except UserError as error:
-        return str(error)
-    return None
-
-
 @check("test_accuracy")
 def saved_weights(t):
     chosen, runs = t.value("CHOSEN"), ["plain", "augmented", "three blocks"]
     t.require(chosen in runs, f"CHOSEN should be one of {runs}, but it is {show(chosen)}.")
-    problem = t.run(problem_with_weights)
-    t.require(not problem, problem)
+    weights_are_ready(t)
