@@ -8,9 +8,9 @@ from PIL import Image
 from torch import nn
 
 from cnnlab.kit.checks import Answer, array, check, close, number, show
+from cnnlab.kit.checks.saved_weights import weights_are_ready
 from cnnlab.kit.data.images import ImageSet
 from cnnlab.kit.data.loader import BatchLoader
-from cnnlab.kit.errors import UserError
 
 KEYS = ("train_loss", "train_acc", "val_loss", "val_acc")
 
@@ -73,16 +73,24 @@ def statistics(t):
     same(t, t.run(statistics_of_greys), [0.6, 0.1633], what, "Which pictures may count?")
 
 
+def spread_of_pictures(labelled):
+    """Any random 90% of the pictures has nearly these statistics."""
+    std, mean = torch.std_mean(labelled.images / 255)
+    return mean, std
+
+
 @check("normalisation")
 def normalisation(t):
     images = torch.tensor([0.0, 0.5, 1.0]).view(3, 1, 1, 1).repeat(1, 1, 64, 64)
     found = array(t.call("eval_transform", images), "The batch", (3, 1, 64, 64))
     black, grey, white = found[:, 0, 32, 32]
     same(t, grey, (black + white) / 2, "Mid-grey should land halfway between black and white")
+    t.require(white > black, f"Black became {black:.2f} and white {white:.2f}: check the sign.")
+    mean, std = -black / (white - black), 1 / (white - black)
     t.require(
-        black < -5 and 0 < white < 1,
-        f"Black became {black:.2f} and white {white:.2f}. The pictures are mostly white, so with "
-        "their statistics white lands a little above 0, and black far below.",
+        close([mean, std], t.run(spread_of_pictures), rtol=0, atol=0.006),
+        f"It normalises with mean {mean:.3f} and std {std:.3f}, which are not the statistics of "
+        "the pictures. Type in the two numbers that A3 printed.",
     )
 
 
@@ -241,19 +249,9 @@ def experiment(t):
     t.require(first != other, "Another seed gave the same run.")
 
 
-def weights_problem(lab):
-    try:
-        lab.keeper().stored()
-    except UserError as error:
-        return str(error)
-    return None
-
-
 @check("accuracy")
 def accuracy(t):
-    """Only the grader has the fresh pictures. This checks that it could load your weights."""
-    problem = t.run(weights_problem)
-    t.require(problem is None, problem)
+    weights_are_ready(t)
 
 
 @check("gain")
@@ -295,9 +293,11 @@ def predictions(t):
     expected = ["id,label", "04001,star", "04000,circle"]
     t.require(sorted(trial) == sorted(expected), f"Expected the lines {expected}, got {trial}.")
     same(t, len(handed_in), 1001, "Lines in predictions.csv", "Run the cell that writes it.")
+    t.note("Whether the labels in predictions.csv are right is judged by the grader, not here.")
 
 
 @check("field")
 def field(t):
     found = number(t.value("RECEPTIVE_FIELD"), "RECEPTIVE_FIELD")
     t.require(found >= 1 and found.is_integer(), "Expected a whole number of pixels.")
+    t.note("It is a whole number. Whether it is the right one is judged by the grader, not here.")
