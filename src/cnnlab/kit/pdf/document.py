@@ -90,7 +90,7 @@ def _body(
             body += [element("answer", words)] if _is_answer(cell) else words
             continue
         if source.strip():
-            body.append(listing(source, language if kind == "code" else ""))
+            body.append(listing(source, language if kind == "code" else "") | {"sticky": bool(run)})
         body += draw_outputs(run, markup)
     return body
 

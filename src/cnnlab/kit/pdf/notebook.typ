@@ -10,6 +10,7 @@
   fill: shade,
   stroke: 0.4pt + hairline,
   breakable: node.text.len() > 400 or node.text.matches("\n").len() > 8,
+  sticky: node.at("sticky", default: false) and node.text.len() <= 400, // stays with its output
   {
     // A line that wraps continues further in than it began.
     show raw: it => for line in it.lines {
