@@ -20,6 +20,7 @@ PARTS: dict[str, Callable[[Path], None]] = {
     "pdfs": peers.pdfs,
     "class_sizes": scaling.class_sizes,
     "assignments": scaling.assignments,
+    "gradescope": scaling.gradescope,
     "gpu": lambda _: gpu.main() if torch.cuda.is_available() else print("\nGPU rows: unmeasured."),
 }
 

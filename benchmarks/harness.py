@@ -33,7 +33,7 @@ def run(folder: Path, *command: object, watch_memory: bool = False) -> Run:
         while watch_memory and process.poll() is None:
             peak = max(peak, _memory(process.pid))
             with suppress(subprocess.TimeoutExpired):
-                process.wait(2)
+                process.wait(1)
         code = process.wait()
         seconds = time.perf_counter() - start
         log.seek(0)

@@ -2,7 +2,10 @@
 
 import contextlib
 import io
+import json
+import os
 import re
+import shutil
 import tempfile
 import time
 from pathlib import Path
@@ -11,6 +14,7 @@ from benchmarks.classes import course_with_class
 from benchmarks.harness import heading, row, run
 from benchmarks.solutions import COURSE, solution_names
 from cnnlab.answers.assemble import solution_program
+from cnnlab.course.template import init_course
 from cnnlab.kit.selfcheck import FILE_NAME, SelfChecks
 
 SIZES = (20, 200, 2000)
@@ -81,3 +85,23 @@ def _slowest_self_check(name: str) -> float:
             checks.problems(question)
             times.append(time.perf_counter() - start)
     return max(times)
+
+
+def gradescope(scratch: Path) -> None:
+    """The autograder zip on one core, on each solution. It needs root."""
+    if os.geteuid():
+        print("\nGradescope rows: unmeasured, as they need root.")
+        return
+    scratch.chmod(0o755)
+    course = init_course(scratch / "course")
+    heading("Gradescope", "Time on one core", "Peak memory")
+    for name in course.assignment_ids():
+        root = scratch / name
+        run(course.root, "cnnlab", "gradescope", name)
+        shutil.unpack_archive(course.root / "gradescope" / f"{name}.zip", root / "source")
+        shutil.copytree(course.solution(name), root / "submission")
+        script = root / "source" / "run_autograder"
+        done = run(root, "taskset", "-c", "0", "bash", script, watch_memory=True)
+        results = json.loads((root / "results" / "results.json").read_bytes())
+        assert all(test["status"] == "passed" for test in results["tests"]), results
+        row(f"`{name}`", f"{done.seconds:.0f} s", f"{done.peak_mb:,.0f} MB")
