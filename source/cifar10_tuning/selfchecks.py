@@ -4,7 +4,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from cnnlab.kit.checks import Trial, array, check
-from cnnlab.kit.errors import UserError
+from cnnlab.kit.checks.saved_weights import weights_are_ready
 
 MAX_PARAMETERS = 15_000_000
 MAX_FLOPS = 2_500_000_000
@@ -16,16 +16,6 @@ def size_and_logits(build_model, eval_transform):
         logits = model(eval_transform(torch.rand(2, 3, 32, 32)))
     parameters = sum(parameter.numel() for parameter in model.parameters())
     return parameters, counter.get_total_flops() / 2, logits
-
-
-def problem_with_weights(lab):
-    try:
-        _, weights = lab.keeper().stored()
-    except UserError as error:
-        return str(error)
-    if weights.quick and not lab.quick:
-        return "The saved weights come from a quick trial. Run the training cell again."
-    return ""
 
 
 @check("test_accuracy")
@@ -42,5 +32,4 @@ def final_model_can_be_graded(t: Trial) -> None:
         f"One image takes {flops / 1e9:.2f} GFLOP, and the limit is {MAX_FLOPS / 1e9}. "
         "Pool earlier, or make the first layers narrower.",
     )
-    problem = t.run(problem_with_weights)
-    t.require(not problem, problem)
+    weights_are_ready(t)
