@@ -32,4 +32,8 @@ def final_model_can_be_graded(t: Trial) -> None:
         f"One image takes {flops / 1e9:.2f} GFLOP, and the limit is {MAX_FLOPS / 1e9}. "
         "Pool earlier, or make the first layers narrower.",
     )
+    t.note(
+        f"{parameters:,} parameters of the {MAX_PARAMETERS:,} allowed, and "
+        f"{flops / 1e9:.3f} GFLOP an image of the {MAX_FLOPS / 1e9} allowed."
+    )
     weights_are_ready(t)
