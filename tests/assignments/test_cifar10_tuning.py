@@ -32,7 +32,7 @@ def build(network):
         (TOO_LARGE, "limit is 15,000,000"),
         (TOO_SLOW, "limit is 2,500,000,000"),
         (TOO_FEW_CLASSES, "(B, 10)"),
-        (UNTRAINED, "next tier starts at"),
+        pytest.param(UNTRAINED, "next tier starts at", marks=pytest.mark.system),
     ],
     ids=["parameters", "work", "shape", "accuracy"],
 )

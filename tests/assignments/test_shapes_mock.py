@@ -42,6 +42,7 @@ def rows_of(path):
     return list(csv.reader(path.read_text().splitlines()))
 
 
+@pytest.mark.system
 def test_the_handout_lists_every_picture_once_and_hides_the_test_labels(handout):
     train, test = rows_of(handout / "train.csv"), rows_of(handout / "test.csv")
     assert (train[0], test[0]) == (["id", "label"], ["id"])
@@ -53,6 +54,7 @@ def test_the_handout_lists_every_picture_once_and_hides_the_test_labels(handout)
     assert sorted(path.name for path in handout.iterdir()) == ["shapes", "test.csv", "train.csv"]
 
 
+@pytest.mark.system
 def test_another_process_draws_the_same_pictures(handout):
     here = training_set(20)
     for number, (picture, label) in enumerate(rows_of(handout / "train.csv")[1:21]):
@@ -62,10 +64,12 @@ def test_another_process_draws_the_same_pictures(handout):
         assert label == CLASSES[here.labels[number]]
 
 
+@pytest.mark.system
 def test_file_sizes_give_no_label_away(handout):
     assert len({path.stat().st_size for path in (handout / "shapes").iterdir()}) == 1
 
 
+@pytest.mark.system
 def test_ids_and_order_give_no_label_away(handout):
     train = np.array([label for _, label in rows_of(handout / "train.csv")[1:]])
     labels = np.concatenate([train, list(KEY.values())])
@@ -442,16 +446,19 @@ def test_a_bad_predictions_file_costs_its_half(try_answers, files, message):
     assert (result.score, message in result.message) == (2, True)
 
 
+@pytest.mark.system
 def test_the_untouched_notebook_earns_nothing(grade_notebook):
     result = grade_notebook(ID, notebook_of(ID, solved=False))
     assert (result.score, result.max_score) == (0, 88)
 
 
+@pytest.mark.system
 def test_the_committed_solution_earns_every_point(grade_notebook):
     result = grade_notebook(ID, notebook_of(ID), solution_files(ID))
     assert (result.status, result.score) == ("graded", result.max_score)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("answer", ["one_pass", "normalisation", "schedule"])
 def test_an_answer_that_others_call_costs_only_its_own_question(try_answers, answer):
     unanswered = next(c.released for c in assignment_named(ID).cells if c.id == f"{answer}_answer")
