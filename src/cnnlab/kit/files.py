@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+MB = 2**20
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:

@@ -1,7 +1,6 @@
 """Decide which weights a notebook hands in, without ever destroying trained ones."""
 
 import contextlib
-import itertools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,11 +11,13 @@ from torch import nn
 from cnnlab.kit.data.images import ImageSet
 from cnnlab.kit.errors import UserError
 from cnnlab.kit.weights import (
+    SPARES,
     WITNESS_IMAGES,
     Transform,
     Weights,
     logits_for,
     same_logits,
+    spare_path,
     state_of,
 )
 
@@ -53,7 +54,7 @@ class Keeper:
         except Exception as error:
             rescue = ""
             if save and not quick:
-                trained.write(spare := self._spare_path())
+                trained.write(spare := spare_path(self.path))
                 rescue = f" Your weights are safe in {spare.name}."
             raise UserError(
                 "build_model() does not build the model that you trained, so the grader could "
@@ -67,7 +68,7 @@ class Keeper:
                 if quick:
                     print(f"A quick trial leaves {self.path.name} alone.")
                     return new
-                spare = self.path.rename(self._spare_path())
+                spare = self.path.rename(spare_path(self.path))
                 print(f"The saved weights do not fit your code now. They are kept as {spare.name}.")
         else:
             old_accuracy = self._accuracy(old, validation)
@@ -87,7 +88,7 @@ class Keeper:
     def fitting_spares(self) -> list[Path]:
         """The weights that were set aside, and fit the code as it is now."""
         fitting = []
-        for path in sorted(self.path.parent.glob("spare-*.pt")):
+        for path in sorted(self.path.parent.glob(SPARES)):
             with contextlib.suppress(UserError):
                 if not replace(self, path=path).stored()[1].quick:
                     fitting.append(path)
@@ -108,10 +109,6 @@ class Keeper:
     def _accuracy(self, model: nn.Module, data: ImageSet) -> float:
         right = self._logits(model, data.images).argmax(1) == data.labels.cpu()
         return right.float().mean().item()
-
-    def _spare_path(self) -> Path:
-        names = (self.path.with_name(f"spare-{number}.pt") for number in itertools.count(1))
-        return next(path for path in names if not path.exists())
 
     def _misfit(self, cause: str) -> str:
         return (

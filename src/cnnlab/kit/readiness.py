@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from cnnlab.kit.bindings import bindings
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 from cnnlab.kit.keeper import Keeper
 from cnnlab.kit.outline import Outline
-from cnnlab.kit.portfolio.code import bindings
 from cnnlab.kit.running import Cell, History, Notebook
 
 # Cells whose output no marker needs, so that running them leaves a notebook saved.
@@ -76,7 +77,7 @@ def weights_problems(keeper: Keeper, outline: Outline) -> Iterator[str]:
         return
     if weights.quick:
         yield f"{keeper.path.name} is from a quick trial. Set quick=False, and train again."
-    if keeper.path.stat().st_size > outline.weights_mb * 2**20:
+    if keeper.path.stat().st_size > outline.weights_mb * MB:
         yield f"{keeper.path.name} is larger than the grader's limit of {outline.weights_mb} MB."
 
 

@@ -4,6 +4,7 @@ The logits show whether the weights still fit the code. The kit and the grader b
 through this module.
 """
 
+import itertools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,7 @@ from cnnlab.kit.checks.probing import seeded
 from cnnlab.kit.files import replacing
 
 FILE_NAME = "weights.pt"
+SPARES = "spare-*.pt"
 FORMAT = 1
 WITNESS_IMAGES = 16
 LOGIT_TOLERANCE = 0.005  # of the largest logit: far above the rounding between devices
@@ -56,6 +58,12 @@ class Weights:
         state = {own_keys.get(_unwrapped(key), key): value for key, value in self.state.items()}
         model.load_state_dict(state)
         return model.eval()
+
+
+def spare_path(beside: Path) -> Path:
+    """A free name for weights that are set aside."""
+    names = (beside.with_name(SPARES.replace("*", str(number))) for number in itertools.count(1))
+    return next(path for path in names if not path.exists())
 
 
 def _unwrapped(key: str) -> str:

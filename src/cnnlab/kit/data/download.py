@@ -12,9 +12,10 @@ from tqdm.auto import tqdm
 from cnnlab.kit.data.cache import dataset_named
 from cnnlab.kit.data.importing import import_folder
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 
 TIMEOUT_SECONDS = 30
-MAX_ARCHIVE_BYTES = 256 * 2**20  # the largest official archive has 170 MB
+MAX_ARCHIVE_BYTES = 256 * MB  # the largest official archive has 170 MB
 
 
 def download(name: str) -> None:

@@ -15,8 +15,9 @@ import numpy as np
 
 from cnnlab.kit.data.cache import Split
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 
-MAX_FILE_BYTES = 64 * 2**20  # unpacked; the largest official file has 47 MB
+MAX_FILE_BYTES = 64 * MB  # unpacked; the largest official file has 47 MB
 CIFAR_SHAPE = (3, 32, 32)
 FILE_NAMES = {
     "cifar": {"train": [f"data_batch_{n}" for n in range(1, 6)], "test": ["test_batch"]},

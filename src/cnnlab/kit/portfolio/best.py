@@ -1,6 +1,5 @@
 """Keep the best checkpoint over all of a student's runs."""
 
-import itertools
 from pathlib import Path
 
 import torch
@@ -8,7 +7,7 @@ from torch import nn
 
 from cnnlab.kit.errors import UserError
 from cnnlab.kit.files import write_atomically
-from cnnlab.kit.weights import Weights, state_of
+from cnnlab.kit.weights import Weights, spare_path, state_of
 
 
 def promote(run: Path, best: Path, *, kept: nn.Module) -> bool:
@@ -24,8 +23,7 @@ def promote(run: Path, best: Path, *, kept: nn.Module) -> bool:
             print(f"{best} stays as it is: this run is not the best one.")
             return False
         if not _accuracy(best) <= _accuracy(run):
-            names = (best.with_name(f"spare-{number}.pt") for number in itertools.count(1))
-            spare = best.rename(next(path for path in names if not path.exists()))
+            spare = best.rename(spare_path(best))
             print(f"The earlier checkpoint is kept as {spare}.")
     write_atomically(best, run.read_bytes())
     print(f"Saved {best}.")
