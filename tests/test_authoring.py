@@ -8,9 +8,12 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
+from cnnlab.course.gradebook import open_gradebook
 from cnnlab.course.results import read_result
 from cnnlab.kit.errors import UserError
 from cnnlab.release.audit import grading_problems, structural_problems
+from cnnlab.release.handout import write_release
+from cnnlab.release.registration import register
 from helpers import REPOSITORY, run
 
 ID = "pooling"
@@ -101,3 +104,43 @@ def test_points_that_do_not_add_up_stop_the_release(course):
     finished = run(course, "release", ID, check=False)
     assert finished.returncode == 1 and "add up to 90, not 100" in finished.stderr
     assert not course.handout(ID).exists()
+
+
+def test_no_copy_of_the_source_notebook_is_handed_out(course):
+    assignment, source = add_assignment(course), course.source(ID)
+    for name in (f"{ID}.ipynb.bak", "paired.py"):
+        (source / name).write_bytes((source / f"{ID}.ipynb").read_bytes())
+    (source / "sizes.csv").write_text("7,2")
+    write_release(course, assignment)
+    names = {path.name for path in course.release(ID).iterdir()}
+    assert names == {f"{ID}.ipynb", "START_HERE.txt", "course_kit", "selfchecks.py", "sizes.csv"}
+
+
+@pytest.mark.parametrize("folder", ["source", "release", "solutions"])
+def test_solve_writes_no_output_over_the_course(folder, shared_course):
+    finished = run(shared_course, "solve", "none", "--quick", "--output", folder, check=False)
+    assert finished.returncode == 2 and f"course's own {folder}/" in finished.stderr
+
+
+@pytest.mark.parametrize(
+    ("mark", "old", "new", "problem"),
+    [
+        ("manual_score", '"points": 20', '"points": 10', "gave more to sample"),
+        ("manual_score", '"why_pool"', '"renamed"', "why_pool is gone"),
+        ("extra_credit", '"why_pool"', '"renamed"', "why_pool is gone"),
+    ],
+)
+def test_an_edit_neither_loses_nor_inflates_a_mark(mark, old, new, problem, course):
+    source = course.source(ID) / f"{ID}.ipynb"
+    with open_gradebook(course) as book:
+        register(book, add_assignment(course))
+        book.add_student("sample")
+        with book.db.no_autoflush:
+            book.add_submission(ID, "sample")
+        setattr(book.find_grade("why_pool", ID, ID, "sample"), mark, 15)
+        book.db.commit()
+        source.write_text(source.read_text().replace(old, new))
+        with pytest.raises(UserError, match=problem):
+            register(book, course.assignment(ID))
+        grade = book.find_grade("why_pool", ID, ID, "sample")
+        assert (getattr(grade, mark), grade.max_score) == (15, 20)

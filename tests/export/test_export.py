@@ -44,7 +44,7 @@ def test_canvas(graded):
     rows = rows_of((graded.root / "c.csv").read_text())
     assert list(rows[0]) == ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", "Quiz (9)"]
     grades = {row["ID"]: row["Quiz (9)"] for row in rows}
-    assert grades == {"": "10", "1": "8.5", "2": "", "3": "", "4": "0", "5": ""}
+    assert grades == {"": "10", "1": "8.5", "4": "0"}
 
 
 def test_nbgrader_export(graded):

@@ -16,13 +16,17 @@ def accept(
     To correct a score, or to give one that the grader could not, use formgrader.
     """
     from cnnlab.course.layout import Course
+    from cnnlab.course.standings import standings
     from cnnlab.grading import review
 
     course = Course.here()
-    questions = course.assignment(assignment).autograded
+    source = course.assignment(assignment)
     for student in students:
         result = review.accept(course, assignment, student)
         print(f"Accepted {student}." if result.accepted else f"{student} was not held.")
-        known = {question.id for question in result.questions if question.score is not None}
-        if unscored := [question.id for question in questions if question.id not in known]:
-            print(f"  The grader gave no score for {', '.join(unscored)}: give one in formgrader.")
+    for standing in standings(course, source):
+        if standing.student in students and standing.total is None:
+            unscored = ", ".join(mark.id for mark in standing.marks if mark.score is None)
+            is_current = standing.status not in ("outdated", "not_graded", "missing")
+            advice = f"Score these in formgrader: {unscored}." if is_current else standing.reason
+            print(f"{standing.student} has no total yet. {advice}")

@@ -6,9 +6,11 @@ from typing import Annotated
 
 import typer
 
+from cnnlab.cli.grade import AssignmentId
+
 
 def collect(
-    assignment: Annotated[str, typer.Argument(metavar="ID", help="The assignment.")],
+    assignment: AssignmentId,
     archive: Annotated[
         Path, typer.Argument(metavar="ARCHIVE", help="A Canvas, Moodle or plain zip or folder.")
     ],
@@ -22,6 +24,7 @@ def collect(
     ] = None,
 ) -> None:
     """Unpack a download into submitted/<student>/<id>/. Earlier work moves to superseded/."""
+    from cnnlab.cli.display import printable
     from cnnlab.collect import run
     from cnnlab.course.layout import Course
 
@@ -40,5 +43,5 @@ def collect(
         if lines:
             typer.secho(f"{heading} ({len(lines)}):", bold=True)
         for line in lines:
-            typer.echo("  " + "".join(c if c.isprintable() else "?" for c in line).rstrip())
+            typer.echo("  " + printable(line).rstrip())
     typer.echo(f"Next: cnnlab grade {assignment}")

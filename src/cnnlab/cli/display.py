@@ -46,7 +46,7 @@ def print_scores(results: Iterable[Result]) -> None:
             heading, justify="right" if right else "left", no_wrap=heading != "Remarks"
         )
     for row in rows:
-        table.add_row(*map(_printable, row), style=None if row[1] == "graded" else "yellow")
+        table.add_row(*map(printable, row), style=None if row[1] == "graded" else "yellow")
     if rows:
         console.print(table)
     console.print(
@@ -73,6 +73,6 @@ def _row(result: Result) -> tuple[str, ...]:
     )
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A file's name must not steer the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from cnnlab.cli.grade import AssignmentId
+
 
 class Format(StrEnum):
     csv = "csv"
@@ -14,7 +16,7 @@ class Format(StrEnum):
 
 
 def export(
-    assignment: Annotated[str, typer.Argument(metavar="ID", help="The assignment.")],
+    assignment: AssignmentId,
     format_: Annotated[
         Format, typer.Option("--format", help="Every question, or the file that an LMS imports.")
     ] = Format.csv,
@@ -31,7 +33,7 @@ def export(
         typer.Option(metavar="TITLE", help="For Canvas: the assignment's title there."),
     ] = None,
 ) -> None:
-    """Write the grades as CSV. Work without a final total is blank, never 0."""
+    """Write the grades as CSV. Work without a final total gets no grade, and never a 0."""
     if (format_ is Format.moodle) != (worksheet is not None):
         raise typer.BadParameter(
             "--format moodle and --worksheet go together: Moodle imports only its own worksheet."

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-AssignmentId = Annotated[str, typer.Argument(help="The assignment's id, such as cifar10_cnn.")]
+AssignmentId = Annotated[str, typer.Argument(metavar="ID", help="Such as cifar10_cnn.")]
 
 
 def grade(

@@ -28,5 +28,5 @@ def gradescope(
     course = Course.here()
     source, path = course.assignment(assignment), course.root / "gradescope" / f"{assignment}.zip"
     write_autograder(course, source, visibility.value, path)
-    points = sum(question.points for question in source.autograded)
+    points = source.autograded_points
     print(f"Wrote {path.relative_to(course.root)}. Set the autograder's points to {points:g}.")

@@ -1,14 +1,12 @@
 """`cnnlab pdf`: notebooks to PDFs, several at a time."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from cnnlab.kit.errors import UserError
-
-MAX_JOBS = 8
+from cnnlab.publish.typesetters import MAX_JOBS, typesetters
 
 
 def pdf(
@@ -32,16 +30,12 @@ def pdf(
 
     Saved outputs are shown; no cell is run. Needs no LaTeX and no browser.
     """
-    from concurrent.futures import ThreadPoolExecutor
-
     from cnnlab.kit.pdf import export_pdf
 
     if output and len(notebooks) > 1:
         raise UserError("--output takes one notebook. Without it, each PDF goes beside its own.")
     failed = 0
-    # Threads suffice: pandoc is a process, and Typst releases the interpreter's lock.
-    pool = ThreadPoolExecutor(jobs or min(os.cpu_count() or 1, MAX_JOBS))
-    try:
+    with typesetters(jobs) as pool:
         exports = {path: pool.submit(export_pdf, path, output, author=author) for path in notebooks}
         for path, export in exports.items():
             if error := export.exception():
@@ -52,7 +46,5 @@ def pdf(
             typer.echo(f"Wrote {output or path.with_suffix('.pdf')}")
             for warning in export.result():
                 typer.secho(f"  {warning}", fg="yellow", err=True)
-    finally:
-        pool.shutdown(cancel_futures=True)
     if failed:
         raise typer.Exit(1)

@@ -30,7 +30,7 @@ def release(
 
     course, failed = Course.here(), False
     check_settings(course)
-    for assignment in [course.assignment(name) for name in assignments or course.assignment_ids()]:
+    for assignment in course.assignments(assignments):
         problems, remark = structural_problems(course, assignment), ""
         if missing := [name for name in assignment.datasets if not is_cached(name)]:
             remark = f" (its solution was not graded: that needs `cnnlab data {' '.join(missing)}`)"

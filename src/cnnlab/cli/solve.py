@@ -7,6 +7,9 @@ import typer
 
 from cnnlab.cli.release import Assignments
 
+# Solved notebooks there would replace the source, reach students, or replace trained weights.
+GUARDED = ("source", "release", "solutions")
+
 
 def solve(
     assignments: Assignments = None,
@@ -33,7 +36,9 @@ def solve(
     if quick and output is None:
         raise typer.BadParameter("a quick trial must not replace solutions/: give --output.")
     course, failed = Course.here(), False
-    for assignment in [course.assignment(name) for name in assignments or course.assignment_ids()]:
+    if output and output.resolve() in [(course.root / name).resolve() for name in GUARDED]:
+        raise typer.BadParameter(f"--output must not be the course's own {output.resolve().name}/.")
+    for assignment in course.assignments(assignments):
         folder = output.resolve() / assignment.id if output else course.solution(assignment.id)
         for dataset in assignment.datasets:
             if not is_cached(dataset):

@@ -10,11 +10,10 @@ from typing import Literal
 from cnnlab.collect.layouts import Upload
 from cnnlab.course.archives import folder_for, is_zip, unpack, unused
 from cnnlab.course.digests import plain_files
-from cnnlab.course.layout import Course
+from cnnlab.course.layout import TIMESTAMP, Course
 from cnnlab.course.settings import Limits
 from cnnlab.kit.errors import UserError
 
-TIMESTAMP = "timestamp.txt"
 Outcome = Literal["new", "replaced", "unchanged"]
 
 

@@ -127,6 +127,19 @@ class Assignment:
         code = "\n".join(cell.source for cell in self.cells if cell.is_code)
         return [name for name in DATASETS if re.search(f"[\"']{name}[\"']", code)]
 
+    @property
+    def trains(self) -> bool:
+        """Whether the notebook saves weights for the grader."""
+        return any(cell.is_code and "lab.keep(" in cell.source for cell in self.cells)
+
+    @property
+    def points(self) -> float:
+        return sum(question.points for question in self.questions)
+
+    @property
+    def autograded_points(self) -> float:
+        return sum(question.points for question in self.autograded)
+
     @cached_property
     def cells(self) -> list[Cell]:
         return [Cell.of(cell) for cell in self.notebook["cells"]]

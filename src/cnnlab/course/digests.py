@@ -10,6 +10,7 @@ from cnnlab import __version__
 from cnnlab.course.assignment import Assignment
 from cnnlab.course.layout import Course
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 
 LITTER = {"__MACOSX", ".DS_Store", ".ipynb_checkpoints", "__pycache__", ".git", ".venv"}
 
@@ -37,7 +38,7 @@ def plain_files(folder: Path) -> Iterator[Path]:
 
 def submission_digest(course: Course, student: str, assignment: str) -> str:
     folder, limits = course.submitted(student, assignment), course.settings.limits
-    entries, room = [], limits.archive_mb * 2**20
+    entries, room = [], limits.archive_mb * MB
     for count, path in enumerate(plain_files(folder)):
         if count > limits.archive_entries:
             break

@@ -33,7 +33,7 @@ def apply_lateness(course: Course, gradebook: Gradebook, assignment_id: str) -> 
     check_settings(course)
     settings, db = course.settings, gradebook.db
     due, policy = settings.due(assignment_id), settings.late_policy(assignment_id)
-    points = sum(question.points for question in course.assignment(assignment_id).questions)
+    points = course.assignment(assignment_id).points
     marked_late = {
         person.id
         for person in read_register(course)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +13,7 @@ from cnnlab.course import settings
 from cnnlab.course.assignment import Assignment
 from cnnlab.kit.errors import UserError
 
+TIMESTAMP = "timestamp.txt"  # in a submission's folder: when it was handed in
 TEACHING_ORDER = (
     "conv_arithmetic",
     "fashion_lesson",
@@ -80,10 +82,23 @@ class Course:
         notebook = self.source(assignment) / f"{assignment}.ipynb"
         return Assignment.read(notebook, self.settings.of(assignment).tiers)
 
+    def assignments(self, names: Sequence[str] | None) -> list[Assignment]:
+        """The named ones, or else all."""
+        return [self.assignment(name) for name in names or self.assignment_ids()]
+
     def students(self, assignment: str) -> list[str]:
         """Those who have a folder for this assignment in submitted/."""
         folders = (self.root / "submitted").glob("*")
         return sorted(f.name for f in folders if os.path.lexists(f / assignment))
+
+    def students_matching(self, assignment: str, pattern: str, excluded: str) -> list[str]:
+        """As nbgrader's settings choose them: a glob, less a list with commas."""
+        return [
+            student
+            for student in self.students(assignment)
+            if student == pattern or Path(student).match(pattern)
+            if student not in excluded.split(",")
+        ]
 
     def assets(self, assignment: str) -> Path:
         """Generated data that goes into the handout. Empty for most assignments."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from bs4 import UnicodeDammit
 
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 
 MAX_MB = 100
 TITLE_ROWS = 20  # how far down the header may be
@@ -32,7 +33,7 @@ def squash(text: str) -> str:
 def read_table(path: Path, header_score: Callable[[list[list[str]]], int]) -> Table | None:
     """`header_score` says how much the first of some rows looks like their header: 0 for not."""
     try:
-        if path.stat().st_size > MAX_MB * 2**20:
+        if path.stat().st_size > MAX_MB * MB:
             raise UserError(f"{path} is larger than {MAX_MB} MB, so it is no list of students.")
         content = path.read_bytes()
     except OSError as error:
@@ -40,7 +41,7 @@ def read_table(path: Path, header_score: Callable[[list[list[str]]], int]) -> Ta
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise UserError(f"{path} is a workbook or an archive. Save the sheet as CSV.")
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
-    csv.field_size_limit(MAX_MB * 2**20)  # a worksheet holds the students' online text
+    csv.field_size_limit(MAX_MB * MB)  # a worksheet holds the students' online text
     best, table = 0, None
     for separator in ",;\t|":
         lines = csv.reader(

@@ -8,6 +8,7 @@ from cnnlab.course.assignment import Assignment
 from cnnlab.course.gradebook import open_gradebook
 from cnnlab.course.layout import Course
 from cnnlab.course.results import read_result
+from cnnlab.course.settings import FILE_NAME
 from cnnlab.course.template import init_course
 from cnnlab.kit.errors import UserError
 
@@ -24,8 +25,8 @@ def fresh_course(folder: Path) -> Course:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / MARKER).write_text("`cnnlab demo` replaces this folder each time it runs.\n")
     course = init_course(folder)
-    settings = folder / "cnnlab.toml"  # so that the sample with an endless loop is soon over
-    text = settings.read_text("utf-8").replace("probe_seconds = 10", "probe_seconds = 3")
+    settings = folder / FILE_NAME  # so that the sample with an endless loop is soon over
+    text = settings.read_text("utf-8").replace("# probe_seconds = 10", "probe_seconds = 3")
     settings.write_text(text, "utf-8")
     return course
 

@@ -24,8 +24,8 @@ TOTAL_POINTS = 100
 def structural_problems(course: Course, assignment: Assignment) -> list[str]:
     released = student_notebook(assignment)  # which raises on broken marks or metadata
     problems = []
-    if (total := sum(question.points for question in assignment.questions)) != TOTAL_POINTS:
-        problems.append(f"The points add up to {total:g}, not {TOTAL_POINTS}.")
+    if round(assignment.points, 2) != TOTAL_POINTS:
+        problems.append(f"The points add up to {assignment.points:g}, not {TOTAL_POINTS}.")
     tested = {question.id for question in assignment.autograded}
     hidden = set(checks_in(load_hidden(course, assignment.id)))
     visible = set(
@@ -51,8 +51,7 @@ def structural_problems(course: Course, assignment: Assignment) -> list[str]:
 def grading_problems(course: Course, assignment: Assignment) -> list[str]:
     """The solution must get every point, and the untouched notebook none."""
     solution = course.solution(assignment.id)
-    trains = any("def train_model" in cell.source for cell in assignment.cells)
-    if trains and not solution.is_dir():
+    if assignment.trains and not solution.is_dir():
         return [f"It has no trained solution yet: run `cnnlab solve {assignment.id}`."]
     with open_grader(course, assignment.id, confinement_for_own_code()) as grader:
         solved = graded(grader, solved_notebook(assignment), solution)

@@ -1,5 +1,6 @@
 """Write release/<id>/ and the handout zip: the notebook, its self-checks, the kit and any data."""
 
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator
@@ -20,6 +21,8 @@ from cnnlab.release.notebook import student_notebook
 START_HERE = Path(__file__).with_name("START_HERE.txt")
 # What running a solution leaves behind, should it ever be run inside source/.
 NEVER_RELEASED = (".ipynb", ".pt", ".pth", ".pdf", ".zip")
+# In any copy of the source notebook: an editor's backup, a paired script, an export.
+PRIVATE_MARKS = re.compile(rb"BEGIN (SOLUTION|HIDDEN TESTS|MARK SCHEME)")
 
 
 def write_release(course: Course, assignment: Assignment) -> None:
@@ -52,7 +55,7 @@ def _outline(course: Course, assignment: Assignment) -> outline.Outline:
         assignment.id,
         answers=[cell.grade_id for cell in assignment.cells if cell.is_solution],
         notebook_only=sorted(results_of_the_run(assignment.cells)),
-        trains=any(cell.is_code and "lab.keep(" in cell.source for cell in assignment.cells),
+        trains=assignment.trains,
         weights_mb=course.settings.limits.weights_mb,
     )
 
@@ -60,7 +63,9 @@ def _outline(course: Course, assignment: Assignment) -> outline.Outline:
 def companion_files(course: Course, assignment: Assignment) -> Iterator[tuple[str, bytes]]:
     """What the notebook needs beside it, apart from the kit."""
     source, assets = course.source(assignment.id), build_assets(course, assignment.id)
-    for folder in (source, assets):
-        for path in plain_files(folder):
-            if folder == assets or path.suffix not in NEVER_RELEASED:
-                yield path.relative_to(folder).as_posix(), path.read_bytes()
+    for path in plain_files(source):
+        content = path.read_bytes()
+        if path.suffix.lower() not in NEVER_RELEASED and not PRIVATE_MARKS.search(content):
+            yield path.relative_to(source).as_posix(), content
+    for path in plain_files(assets):
+        yield path.relative_to(assets).as_posix(), path.read_bytes()

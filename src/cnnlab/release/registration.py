@@ -25,6 +25,8 @@ def register(gradebook: api.Gradebook, assignment: Assignment) -> None:
             if (row := existing.pop((table, name), None)) is None:
                 db.add(row := table(name=name, notebook=record, **values))
                 _add_to_submissions(db, row, record)
+            elif "max_score" in values and values["max_score"] < row.max_score:
+                _require_marks_within(db, row, values["max_score"], assignment)
             for key, value in values.items():
                 setattr(row, key, value)
     for row in existing.values():
@@ -55,14 +57,26 @@ def _add_to_submissions(db: Any, row: Any, record: api.Notebook) -> None:
             db.add(api.Comment(cell=row, notebook=submitted))
 
 
+def _require_marks_within(db: Any, row: Any, points: float, assignment: Assignment) -> None:
+    """A mark on the old scale would count in full, and lift the total."""
+    above = db.query(api.Grade).filter(api.Grade.cell_id == row.id, api.Grade.manual_score > points)
+    if students := sorted(grade.student.id for grade in above):
+        db.rollback()
+        raise UserError(
+            f"{row.name} in {assignment.id} is now worth {points:g}, but a marker gave more to "
+            f"{', '.join(students)}. Put the points back, or lower those marks in formgrader."
+        )
+
+
 def _remove(db: Any, row: Any, assignment: Assignment) -> None:
     grades = db.query(api.Grade).filter(api.Grade.cell_id == row.id).all()
     comments = db.query(api.Comment).filter(api.Comment.cell_id == row.id).all()
-    if any(g.manual_score is not None for g in grades) or any(c.manual_comment for c in comments):
+    scored = any(grade.manual_score is not None or grade.extra_credit for grade in grades)
+    if scored or any(comment.manual_comment for comment in comments):
         db.rollback()
         raise UserError(
             f"{row.name} is gone from {assignment.id}, but a marker has scored or commented on it. "
-            "Put the cell back (it may be worth 0 points), or clear those marks in formgrader."
+            "Put the cell back, or clear those marks in formgrader."
         )
     for dependent in [*grades, *comments, row]:
         db.delete(dependent)

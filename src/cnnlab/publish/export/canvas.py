@@ -7,15 +7,16 @@ from cnnlab.publish.export.sheet import Sheet
 
 def canvas_sheet(assignment: Assignment, standings: list[Standing], column: str | None) -> Sheet:
     """`column` is the assignment's header in Canvas's own export, such as `CIFAR-10 (4711)`."""
-    points = sum(question.points for question in assignment.questions)
     title = column or assignment.title
     sheet = Sheet(
         [
             ["Student", "ID", "SIS User ID", "SIS Login ID", "Section", title],
-            ["Points Possible", "", "", "", "", points],
+            ["Points Possible", "", "", "", "", assignment.points],
         ]
     )
-    for standing in standings:
+    # A blank would clear a grade, or an excuse, that the student already has in Canvas.
+    final = [standing for standing in standings if standing.total is not None]
+    for standing in final:
         person = standing.person
         ids = [person.canvas_id, person.sis_id, person.login]
         sheet.rows.append([standing.name, *ids, person.section, standing.total])
@@ -24,7 +25,7 @@ def canvas_sheet(assignment: Assignment, standings: list[Standing], column: str 
             f"Canvas will offer to create “{title}” unless an assignment has exactly that title. "
             "Give its own with --column."
         )
-    if unknown := [s.student for s in standings if s.total is not None and not s.person.canvas_id]:
+    if unknown := [s.student for s in final if not s.person.canvas_id]:
         sheet.notes.append(
             f"No Canvas id, so Canvas must match them by login or name: {', '.join(unknown)}."
         )

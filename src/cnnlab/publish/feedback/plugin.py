@@ -32,14 +32,12 @@ def _generate_feedback(converter: Any) -> None:
         STOCK_START(converter)
         return
     directory = converter.coursedir
-    course, wanted = Course(Path(directory.root)), directory.student_id
-    excluded = directory.student_id_exclude.split(",")
+    course = Course(Path(directory.root))
     try:
         for assignment in assignments:
-            matching = [
-                s for s in course.students(assignment) if s == wanted or Path(s).match(wanted)
-            ]
-            students = [student for student in matching if student not in excluded]
+            students = course.students_matching(
+                assignment, directory.student_id, directory.student_id_exclude
+            )
             deliveries = write_feedback(course, assignment, students) if students else []
             current = sum(delivery.has_feedback for delivery in deliveries)
             log = converter.log.info if current else converter.log.warning

@@ -1,22 +1,20 @@
 """Bring feedback/ up to date with the grades."""
 
-import os
 import shutil
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 
 from cnnlab.course.feedback_files import feedback_files, withdraw_feedback
-from cnnlab.course.layout import Course
+from cnnlab.course.layout import TIMESTAMP, Course
 from cnnlab.course.standings import Standing, standings
 from cnnlab.kit.errors import UserError
 from cnnlab.kit.files import write_atomically
 from cnnlab.kit.pdf import compile_typst
 from cnnlab.publish.feedback.sheet import sheet_for
 from cnnlab.publish.pages import TEMPLATES, render_page
+from cnnlab.publish.typesetters import typesetters
 
-MAX_JOBS = 8
-EXCHANGE_FILES = ("timestamp.txt", "submission_secret.txt")  # for `nbgrader release_feedback`
+EXCHANGE_FILES = (TIMESTAMP, "submission_secret.txt")  # for `nbgrader release_feedback`
 
 
 @dataclass(frozen=True)
@@ -46,17 +44,13 @@ def write_feedback(
         chosen = [everyone[student] for student in sorted(set(students)) or everyone]
         for standing in chosen if force else ():
             withdraw_feedback(course, standing.student, assignment.id)
-        # Threads suffice, as Typst releases the interpreter's lock.
-        pool = ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_JOBS))
         deliveries = []
-        try:
+        with typesetters() as pool:
             for delivery in pool.map(
                 lambda standing: _deliver(course, assignment.id, assignment.title, standing), chosen
             ):
                 deliveries.append(delivery)
                 progress(len(deliveries), len(chosen))
-        finally:
-            pool.shutdown(cancel_futures=True)
     return deliveries
 
 

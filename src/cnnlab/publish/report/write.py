@@ -25,9 +25,9 @@ def write_report(course: Course, assignment_id: str) -> list[Path]:
         )
     scored = [s for s in everyone if s.status in ("graded", "needs_marking")]
     held = [s for s in everyone if s.status in ("needs_review", "unreadable")]
-    autograded_points = sum(question.points for question in assignment.autograded)
+    autograded_points = assignment.autograded_points
     distributions = [
-        distribution("Final totals", [s.total for s in scored], everyone[0].max_total),
+        distribution("Final totals", [s.total for s in scored], assignment.points),
         distribution("Autograded points", [s.autograded for s in scored], autograded_points),
     ]
     places = leaderboard(scored)
