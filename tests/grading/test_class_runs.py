@@ -155,6 +155,28 @@ def test_two_runs_at_once_and_any_number_of_jobs_give_the_same(short_course, cle
     assert (gradebook_scores(short_course), results(short_course)) == clean_run
 
 
+@pytest.mark.system
+def test_marks_that_formgrader_saves_during_a_run_are_kept(course):
+    run(mixed_class(course, 6), "grade", ID)
+    expected, typed = gradebook_scores(course), 0
+    with open_gradebook(course) as gradebook:  # formgrader keeps one connection open, like this
+        process = start_grading(course, "--force")
+        while process.poll() is None:
+            student, typed = f"sample{typed % 6:02}", typed + 1
+            grade = gradebook.find_grade("output_size", ID, ID, student)
+            grade.manual_score = typed
+            expected[student]["output_size"] = (expected[student]["output_size"][0], typed)
+            gradebook.db.commit()
+            time.sleep(0.05)
+    assert process.returncode == 0 and typed and gradebook_scores(course) == expected
+
+
+def test_a_students_folder_whose_name_is_not_utf_8_gets_a_message(course):
+    submit(course, os.fsdecode(b"ren\xe9"), ID)
+    finished = run(course, "grade", ID, check=False)
+    assert finished.returncode == 1 and "Rename the folder 'ren" in finished.stderr
+
+
 @pytest.mark.parametrize(
     "kills", [pytest.param(3, marks=pytest.mark.system), pytest.param(20, marks=pytest.mark.slow)]
 )

@@ -67,6 +67,14 @@ def steal(name):
     assert total(results) == 0 and "PermissionError" in results["output_size"].message
 
 
+@pytest.mark.parametrize("name", [f"grader_tests/{ID}.py", "gradebook.db"])
+def test_reading_the_checks_or_the_gradebook(name, strict_grader, grade_strictly):
+    (path := strict_grader.course.root / name).touch()
+    answer = f"def same_padding(k):\n    open({str(path)!r}, 'rb')\n    return (k - 1) // 2, k // 2"
+    result = grade_strictly({"same_padding_answer": answer})["same_padding"]
+    assert result.score == 0 and "PermissionError" in result.message
+
+
 def test_no_hidden_check_or_secret_is_in_the_students_process(strict_grader, grade_strictly):
     search = """
 def search():

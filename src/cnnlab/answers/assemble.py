@@ -20,7 +20,9 @@ def build_program(located: Located, as_run: bool = False, solved: Collection[str
     cells = located.assignment.cells
     given = [_parsed(cell) for cell in cells if cell.role in ("provided", "test")]
     copies = {s.key for parsed in given for s in parsed.statements if not s.is_cheap}
-    assembly = _Assembly(Program(as_run, notebook_only=results_of_the_run(cells)), copies)
+    graded = [cell for cell in cells if cell.role == "provided" and not cell.notebook_only]
+    setup = {key for cell in graded for key in _parsed(cell).keys}
+    assembly = _Assembly(Program(as_run, notebook_only=results_of_the_run(cells)), copies, setup)
     assembly.add_own(located.own_cells.get(-1, []))
     for position, cell in enumerate(cells):
         found = located.cell_for(position)
@@ -67,6 +69,7 @@ def _parsed(cell: Cell) -> ParsedCell:
 class _Assembly:
     program: Program
     copies: set[str]  # the assignment's own statements, which a student's copy must not repeat
+    setup: set[str]  # but these are repeated after the student has redefined what they build on
     cells: int = field(default=0, init=False)
 
     def add_answer(self, cell: Cell, source: str) -> None:
@@ -94,7 +97,8 @@ class _Assembly:
             for statement in (
                 self._next_cell(cell.source, "of your own").statements if cell.is_code else ()
             ):
-                if statement.key not in known and statement.key not in self.copies:
+                is_new = statement.key not in known and statement.key not in self.copies
+                if is_new or (statement.key in self.setup and self.program.follows_own(statement)):
                     self.program.add(statement, self.cells, own=True)
 
     def _next_cell(self, source: str, label: str) -> ParsedCell:

@@ -39,6 +39,10 @@ class Located:
                 grouped.setdefault(position, []).append(cell)
         return grouped
 
+    def beside(self, position: int) -> list[StudentCell]:
+        """The student's own cells just above and below one of the assignment's."""
+        return [*self.own_cells.get(position - 1, []), *self.own_cells.get(position, [])]
+
     @cached_property
     def declares(self) -> set[str]:
         """The assignments that the notebook's first cell says that it is."""
@@ -144,10 +148,11 @@ def _match_answer(located: Located, position: int, cell: Cell) -> bool:
     if len(labelled) > 1:
         located.notes.append(f"The answer cell {cell.label} is there {len(labelled)} times.")
     if best is None or quality(best) < 3:
-        fixed = {
+        fixed = {  # any other provided cell may have had the answer merged into it
             index
             for p, index in located.matches.items()
-            if located.assignment.cells[p].role == "provided"
+            if (given := located.assignment.cells[p]).role == "provided"
+            and parse_cell(given.solved, "provided").binds & names
         }
         named = [
             index
@@ -187,12 +192,12 @@ def _match_written(located: Located, position: int, cell: Cell) -> None:
 
 
 def _recover_prose(located: Located, position: int) -> bool:
-    """Take text that was typed under the question, or into it, as its answer."""
+    """Take text that was typed under the question, or into it, as its answer or the rest of it."""
     cell = located.assignment.cells[position]
-    if located.prose[position]:
+    found = [c for c in located.beside(position) if not c.is_code and _written_text(c.source, cell)]
+    if answered := located.prose[position]:
+        answered += [c for c in found if not cell.is_code and c.grade_id != cell.grade_id]
         return False
-    nearby = [*located.own_cells.get(position - 1, []), *located.own_cells.get(position, [])]
-    found = [c for c in nearby if not c.is_code and _written_text(c.source, cell)]
     prompt, typed_into = located.assignment.cells[position - 1], located.cell_for(position - 1)
     if prompt.role == "text" and typed_into:
         asked = set(map(squeezed, prompt.source.splitlines()))

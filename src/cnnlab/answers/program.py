@@ -8,10 +8,12 @@ import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
+from cnnlab.answers.notebook import Unreadable
 from cnnlab.answers.statements import Statement
 
 GIVEN_BY_THE_GRADER = {"lab", "get_ipython", "display", "input"}
 THE_END = math.inf
+MAX_STEPS = 1000  # statements that build one value: following them takes quadratic time
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +92,10 @@ class Program:
     def knows(self, name: str) -> bool:
         return name in self._touching
 
+    def follows_own(self, statement: Statement) -> bool:
+        """Whether it reads a name that the student's own code was the last to touch."""
+        return any(line and line.own for line in map(self._latest, statement.uses_now))
+
     def _latest(self, name: str) -> Line | None:
         return self._touching[name][-1] if name in self._touching else None
 
@@ -115,6 +121,8 @@ class Program:
             return []
         if name not in self._touching:
             return self._touching.get("*", [])
+        if len(self._touching[name]) > MAX_STEPS:
+            raise Unreadable(f"More than {MAX_STEPS:,} statements set or change `{name}`.")
         lines = (not self.as_run and self._at_home(name)) or self._touching[name]
         if name in self.homes and any(x.binds(name) and not x.placeholder for x in lines):
             lines = [x for x in lines if not x.placeholder]  # a leftover stub never wins
@@ -122,7 +130,8 @@ class Program:
         if not self.as_run and any(x.binds(name) and not x.own for x in seen):
             seen = [x for x in seen if not x.own]
         if not any(x.binds(name) for x in seen):  # the student ran the cells out of order
-            below = [x for x in lines if x not in seen and (not user or x.cell > user.cell)]
+            above = set(seen)
+            below = [x for x in lines if x not in above and (not user or x.cell > user.cell)]
             cell = next((x.cell for x in below if x.binds(name)), None)
             seen = [x for x in below if x.cell == cell]
         fresh = max((x.number for x in seen if x.binds(name) and x.statement.replaces), default=0)

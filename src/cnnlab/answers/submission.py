@@ -157,8 +157,8 @@ def open_submission(folder: Path, limits: Limits) -> Iterator[Submission]:
             try:
                 submission.notes += unpack(archive, target, share)[:10]
             except UserError as error:
-                submission.notes.append(str(error))
-                submission.flags.append(Flag(kind="unreadable_archive", evidence=str(error)))
+                submission.notes.append(cause := _printable(str(error)))
+                submission.flags.append(Flag(kind="unreadable_archive", evidence=cause))
                 continue
             inside = _name(archive, folder)
             submission.files |= {inside / _name(path, target): path for path in plain_files(target)}
@@ -166,4 +166,8 @@ def open_submission(folder: Path, limits: Limits) -> Iterator[Submission]:
 
 
 def _name(path: Path, root: Path) -> PurePosixPath:
-    return PurePosixPath(path.relative_to(root).as_posix().encode(errors="replace").decode())
+    return PurePosixPath(_printable(path.relative_to(root).as_posix()))
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # a file's name need not be UTF-8

@@ -58,7 +58,10 @@ def chosen_students(course: Course, assignment: str, wanted: Sequence[str]) -> l
             f"There is nothing in submitted/<student>/{assignment}/. "
             f"`cnnlab collect {assignment} ARCHIVE` puts a download there."
         )
-    return sorted(set(wanted)) or students
+    chosen = sorted(set(wanted)) or students
+    if odd := [name for name in chosen if name != name.encode(errors="replace").decode()]:
+        raise UserError(f"Rename the folder {odd[0]!a} in submitted/: its name is not UTF-8.")
+    return chosen
 
 
 def _grade(

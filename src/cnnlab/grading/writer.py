@@ -61,7 +61,7 @@ class Writer:
         try:
             with source.open(encoding="utf-8-sig") as file:
                 stamp: datetime = parse_utc(file.read(100).strip())
-        except (ValueError, OverflowError):
+        except (ValueError, OverflowError, OSError):
             evidence = f"{TIMESTAMP} holds no date, so lateness is unknown."
             result.flags.append(Flag(kind="unreadable_timestamp", evidence=evidence))
             return None

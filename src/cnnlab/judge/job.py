@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cnnlab.answers.assemble import solution_program
-from cnnlab.answers.locate import Located
+from cnnlab.answers.locate import Located, squeezed
 from cnnlab.answers.notebook import Unreadable
 from cnnlab.answers.submission import Submission, open_submission
 from cnnlab.course.digests import digest
@@ -17,6 +17,8 @@ from cnnlab.judge.questions import score_questions
 from cnnlab.judge.trial import Case, Runner
 from cnnlab.kit.checks.trial import checks_in
 from cnnlab.kit.errors import UserError
+
+DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".pages", ".jpg", ".jpeg", ".heic")
 
 
 class Grader:
@@ -51,11 +53,16 @@ class Grader:
                 files = {} if only else marker_files(submission, located)
         except Unreadable as cause:
             result.reason, files = str(cause), {}
+        except UserError:
+            raise  # the grader's own set-up is at fault, and no result must be written
+        except Exception as error:  # one submission must never stop the class
+            result.reason, files = f"The grader failed on this submission: {error!r:.300}.", {}
         finally:
             self.sandbox.close()
         result.notes, result.flags = submission.notes, submission.flags
         result.answer_digests = _answer_digests(located, result, files)
-        return Graded(result, marker_notebook(located, result, list(files)), files, _blank(located))
+        notebook = marker_notebook(located, result, list(files))
+        return Graded(result, notebook, files, _blank(located, submission))
 
     def _judge(
         self, result: Result, submission: Submission, located: Located, only: list[str] | None
@@ -81,22 +88,36 @@ def _answer_digests(located: Located, result: Result, files: dict[str, bytes]) -
         everything = digest(result.reason, sorted(files.items()))
         return {question.id: everything for question in located.assignment.questions}
     tasks = {cell.grade_id for cell in located.assignment.cells if not cell.is_solution}
+    # A score also moves with what is outside the answer cells: the weights, or a helper.
+    scores = {question.id: question.score for question in result.questions}
     digests = {}
     for question in located.assignment.questions:
         if question.manual and question.id in tasks:  # a task, such as the report, is all the work
             digests[question.id] = digest(located.work)
         else:
             cells = question.answers or (question.id,)
-            digests[question.id] = digest([located.work.get(cell) for cell in cells])
+            work = [located.work.get(cell) for cell in cells]
+            digests[question.id] = digest(work, scores.get(question.id))
     return digests
 
 
-def _blank(located: Located) -> frozenset[str]:
-    """If a cell is gone, or there is stray text in the notebook, the answer may be elsewhere."""
-    stray_text = any(not cell.is_code for cells in located.own_cells.values() for cell in cells)
+def _blank(located: Located, submission: Submission) -> frozenset[str]:
+    """The written questions that are empty, with no sign that the answer is somewhere else."""
+    cells = located.assignment.cells
+    usual = (located.assignment.id, submission.notebook_name.stem)
+    if any(name.stem not in usual for name in submission.with_suffix(*DOCUMENTS)):
+        return frozenset()
+    if any(not cell.is_code for own in located.own_cells.values() for cell in own):
+        return frozenset()
+
+    def is_typed_into(position: int) -> bool:
+        found = located.cell_for(position)
+        return bool(found and squeezed(found.source) != squeezed(cells[position].released))
+
     return frozenset(
         cell.grade_id
-        for position, cell in enumerate(located.assignment.cells)
+        for position, cell in enumerate(cells)
         if cell.role == "written" and cell.is_solution and cell.grade_id not in located.work
-        if position in located.matches and not stray_text
+        if position in located.matches and not located.beside(position)
+        if not is_typed_into(position + 1)
     )

@@ -87,14 +87,14 @@ def _header(located: Located, result: Result, files: list[str]) -> list[Json]:
 
 
 def _own_cells(located: Located, position: int) -> Iterable[Json]:
-    as_answers = [cell for cells in located.prose.values() for cell in cells]
+    as_answers = {cell.source for cells in located.prose.values() for cell in cells}
     for cell in located.own_cells.get(position, []):
         if cell.is_code:
             source = "# The student's own cell\n" + _shortened(cell.source, MAX_SOURCE)
             yield {"cell_type": "code", "metadata": {}, "source": source} | _outputs(
                 _saved_outputs(cell)
             )
-        elif cell not in as_answers:
+        elif cell.source not in as_answers:
             yield _markdown("*The student's own cell:*\n\n" + _prose(cell))
 
 

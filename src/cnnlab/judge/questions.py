@@ -2,7 +2,8 @@
 
 import traceback
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from cnnlab.answers.assemble import build_program
@@ -24,6 +25,7 @@ class Attempt:
     names: list[str]
     remark: str = ""
     review: NeedsReview | None = None
+    on_later_definition: bool = False
 
     def beats(self, other: "Attempt") -> bool:
         return self.share == 1 if other.share is None else (self.share or 0) > other.share
@@ -37,7 +39,13 @@ def score_questions(
 
     def first_attempt(question: Question) -> Attempt:
         if question.id not in attempts:
-            attempts[question.id] = _best_reading(case, question, checks)
+            attempt = _best_reading(
+                case, question, checks, case.program, lambda: case.program_as_run
+            )
+            if attempt.on_later_definition:
+                note = f"{question.id} was graded on a later definition in the notebook."
+                case.submission.notes.append(note)
+            attempts[question.id] = attempt
         return attempts[question.id]
 
     def is_wrong(answer: str) -> bool:
@@ -76,18 +84,15 @@ def _attempt(case: Case, question: Question, checks: Checks, program: Program) -
     return attempt
 
 
-def _best_reading(case: Case, question: Question, checks: Checks) -> Attempt:
+def _best_reading(
+    case: Case, question: Question, checks: Checks, program: Program, as_run: Callable[[], Program]
+) -> Attempt:
     """Judge the answer cells. If they lose points, try what a top-to-bottom run ends with."""
-    attempt = _attempt(case, question, checks, case.program)
-    if attempt.share == 1 or case.program.keys(attempt.names) == case.program_as_run.keys(
-        attempt.names
-    ):
+    attempt = _attempt(case, question, checks, program)
+    if attempt.share == 1 or program.keys(attempt.names) == as_run().keys(attempt.names):
         return attempt
-    as_run = _attempt(case, question, checks, case.program_as_run)
-    if not as_run.beats(attempt):
-        return attempt
-    case.submission.notes.append(f"{question.id} was graded on a later definition in the notebook.")
-    return as_run
+    later = _attempt(case, question, checks, as_run())
+    return replace(later, on_later_definition=True) if later.beats(attempt) else attempt
 
 
 def _with_earlier_answers_mended(
@@ -101,11 +106,13 @@ def _with_earlier_answers_mended(
     if question.answers and not any(answer in case.located.work for answer in question.answers):
         return attempt
     used = case.program.answers_behind(attempt.names)
+    used |= case.program_as_run.answers_behind(attempt.names)
     wrong = sorted(answer for answer in used.difference(question.answers) if is_wrong(answer))
     if not wrong:
         return attempt
     case.sandbox.close()
-    mended = _attempt(case, question, checks, build_program(case.located, solved=wrong))
+    reading = partial(build_program, case.located, solved=wrong)
+    mended = _best_reading(case, question, checks, reading(), partial(reading, as_run=True))
     case.sandbox.close()
     if not mended.beats(attempt):
         return attempt
