@@ -2,12 +2,14 @@
 
 import json
 import os
+from pathlib import Path
 
 import pytest
 
 from cnnlab.answers.assemble import build_program
 from cnnlab.answers.locate import locate
 from cnnlab.answers.notebook import read_cells
+from cnnlab.course.digests import submission_digest
 from grading import edits
 from helpers import REPOSITORY, assignment_named, notebook_of, solution_of, write_submission
 
@@ -121,3 +123,16 @@ def test_a_fault_on_one_submission_stops_nothing_and_is_no_zero(grade, monkeypat
     monkeypatch.setattr("cnnlab.answers.submission.locate", lambda *_: 1 / 0)
     result = grade(notebook_of(ID)).result
     assert result.score is None and "ZeroDivisionError" in result.reason
+
+
+def test_a_folder_that_cannot_be_listed_is_graded_again_once_it_can(course, grader_for):
+    def refuse(path):
+        raise PermissionError(13, "Permission denied")
+
+    folder = write_submission(course.submitted("sample", ID), ID, notebook_of(ID))
+    grader, readable = grader_for(ID), submission_digest(course, "sample", ID)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Path, "iterdir", refuse)
+        assert submission_digest(course, "sample", ID) != readable
+        result = grader.grade("sample", folder).result
+    assert result.score is None and "Permission denied" in result.reason

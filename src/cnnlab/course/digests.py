@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -39,9 +40,11 @@ def plain_files(folder: Path) -> Iterator[Path]:
 def submission_digest(course: Course, student: str, assignment: str) -> str:
     folder, limits = course.submitted(student, assignment), course.settings.limits
     entries, room = [], limits.archive_mb * MB
-    for count, path in enumerate(plain_files(folder)):
-        if count > limits.archive_entries:
-            break
+    try:
+        paths = list(itertools.islice(plain_files(folder), limits.archive_entries + 1))
+    except OSError as error:  # a folder that cannot be listed: its result will say so
+        return digest(error.errno)
+    for path in paths:
         try:
             size = path.stat().st_size
             room -= size
