@@ -206,3 +206,10 @@ def test_syntax_of_a_newer_python_is_never_a_zero(grade_notebook):
         ("graded", 15) if sys.version_info >= (3, 12) else ("needs_review", None)
     )
     assert later == 20
+
+
+def test_a_later_fix_that_needs_a_missing_package_is_for_a_person_to_judge(grade_notebook):
+    notebook = notebook_of(ID, {"same_padding_answer": "def same_padding(k):\n    return 0, 0"})
+    fix = "import not_installed\ndef same_padding(k):\n    return not_installed.same(k)"
+    notebook["cells"].append({"cell_type": "code", "source": fix})
+    assert grade_notebook(ID, notebook, questions=["same_padding"]).questions[0].score is None

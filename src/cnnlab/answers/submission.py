@@ -17,8 +17,8 @@ from cnnlab.course.results import Flag
 from cnnlab.course.settings import Limits
 from cnnlab.kit import outline
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 
-MB = 2**20
 MAX_NOTEBOOKS = 20
 # What browsers, Colab and Canvas do to the name of a second copy.
 COPY_MARKS = re.compile(r"^copy of |( ?\(\d+\)|-\d+| copy)+(?=\.\w+$)")

@@ -89,7 +89,13 @@ class Course:
     def students(self, assignment: str) -> list[str]:
         """Those who have a folder for this assignment in submitted/."""
         folders = (self.root / "submitted").glob("*")
-        return sorted(f.name for f in folders if os.path.lexists(f / assignment))
+        return sorted(
+            folder.name
+            for folder in folders
+            # One that cannot be entered counts too, so that grading says so.
+            if os.path.lexists(folder / assignment)
+            or (folder.is_dir() and not os.access(folder, os.X_OK))
+        )
 
     def students_matching(self, assignment: str, pattern: str, excluded: str) -> list[str]:
         """As nbgrader's settings choose them: a glob, less a list with commas."""

@@ -42,14 +42,10 @@ def _autograde(converter: Any) -> None:
         STOCK_START[Autograde](converter)
         return
     directory = converter.coursedir
-    course, excluded = Course(Path(directory.root)), directory.student_id_exclude.split(",")
+    course, wanted = Course(Path(directory.root)), directory.student_id
     for assignment in assignments:
-        students = [
-            f"--student={student}"
-            for student in course.students(assignment)
-            if Path(student).match(directory.student_id) or student == directory.student_id
-            if student not in excluded
-        ]
+        matching = course.students_matching(assignment, wanted, directory.student_id_exclude)
+        students = [f"--student={student}" for student in matching]
         if not students:
             converter.log.error("No submissions to %s match '%s'", assignment, directory.student_id)
             raise NbGraderException("nothing to grade")

@@ -15,13 +15,12 @@ from nbgrader.utils import parse_utc
 from sqlalchemy import insert, select, update
 
 from cnnlab.course.assignment import Assignment
-from cnnlab.course.layout import Course
+from cnnlab.course.layout import TIMESTAMP, Course
 from cnnlab.course.results import Flag, Graded, Result, read_result, write_result
 from cnnlab.grading.review import carry_over
 from cnnlab.kit.files import write_atomically
 
 EARLIER_MARKS = "earlier_marks.json"
-TIMESTAMP = "timestamp.txt"
 Row = dict[str, Any]
 
 

@@ -4,21 +4,19 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cnnlab.answers.assemble import solution_program
-from cnnlab.answers.locate import Located, squeezed
+from cnnlab.answers.locate import Located
 from cnnlab.answers.notebook import Unreadable
 from cnnlab.answers.submission import Submission, open_submission
-from cnnlab.course.digests import digest
 from cnnlab.course.layout import Course
 from cnnlab.course.results import Graded, Measurement, Result
 from cnnlab.judge.hidden import build_assets, load_hidden
 from cnnlab.judge.marker_files import marker_files
+from cnnlab.judge.marker_tasks import answer_digests, blank_answers
 from cnnlab.judge.marker_view import marker_notebook
 from cnnlab.judge.questions import score_questions
 from cnnlab.judge.trial import Case, Runner
 from cnnlab.kit.checks.trial import checks_in
 from cnnlab.kit.errors import UserError
-
-DOCUMENTS = (".pdf", ".doc", ".docx", ".odt", ".rtf", ".pages", ".jpg", ".jpeg", ".heic")
 
 
 class Grader:
@@ -60,9 +58,9 @@ class Grader:
         finally:
             self.sandbox.close()
         result.notes, result.flags = submission.notes, submission.flags
-        result.answer_digests = _answer_digests(located, result, files)
+        result.answer_digests = answer_digests(located, result, files)
         notebook = marker_notebook(located, result, list(files))
-        return Graded(result, notebook, files, _blank(located, submission))
+        return Graded(result, notebook, files, blank_answers(located, submission))
 
     def _judge(
         self, result: Result, submission: Submission, located: Located, only: list[str] | None
@@ -80,44 +78,3 @@ class Grader:
         result.questions = score_questions(case, self.checks, only)
         if isinstance(case.measured, Measurement):
             result.measurement = case.measured
-
-
-def _answer_digests(located: Located, result: Result, files: dict[str, bytes]) -> dict[str, str]:
-    """For each question, a digest of the work that a person's mark on it would be for."""
-    if result.reason is not None:  # a mark can only rest on the files themselves
-        everything = digest(result.reason, sorted(files.items()))
-        return {question.id: everything for question in located.assignment.questions}
-    tasks = {cell.grade_id for cell in located.assignment.cells if not cell.is_solution}
-    # A score also moves with what is outside the answer cells: the weights, or a helper.
-    scores = {question.id: question.score for question in result.questions}
-    digests = {}
-    for question in located.assignment.questions:
-        if question.manual and question.id in tasks:  # a task, such as the report, is all the work
-            digests[question.id] = digest(located.work)
-        else:
-            cells = question.answers or (question.id,)
-            work = [located.work.get(cell) for cell in cells]
-            digests[question.id] = digest(work, scores.get(question.id))
-    return digests
-
-
-def _blank(located: Located, submission: Submission) -> frozenset[str]:
-    """The written questions that are empty, with no sign that the answer is somewhere else."""
-    cells = located.assignment.cells
-    usual = (located.assignment.id, submission.notebook_name.stem)
-    if any(name.stem not in usual for name in submission.with_suffix(*DOCUMENTS)):
-        return frozenset()
-    if any(not cell.is_code for own in located.own_cells.values() for cell in own):
-        return frozenset()
-
-    def is_typed_into(position: int) -> bool:
-        found = located.cell_for(position)
-        return bool(found and squeezed(found.source) != squeezed(cells[position].released))
-
-    return frozenset(
-        cell.grade_id
-        for position, cell in enumerate(cells)
-        if cell.role == "written" and cell.is_solution and cell.grade_id not in located.work
-        if position in located.matches and not located.beside(position)
-        if not is_typed_into(position + 1)
-    )

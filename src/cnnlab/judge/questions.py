@@ -92,6 +92,8 @@ def _best_reading(
     if attempt.share == 1 or program.keys(attempt.names) == as_run().keys(attempt.names):
         return attempt
     later = _attempt(case, question, checks, as_run())
+    if later.review and not attempt.review:  # it may well be the fix
+        return later
     return replace(later, on_later_definition=True) if later.beats(attempt) else attempt
 
 

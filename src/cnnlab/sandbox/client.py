@@ -13,9 +13,10 @@ import psutil
 
 from cnnlab.kit.checks import ProbeFailed
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 from cnnlab.sandbox import wire
 from cnnlab.sandbox.launcher import Launcher
-from cnnlab.sandbox.watchdog import MB, Watchdog
+from cnnlab.sandbox.watchdog import Watchdog
 
 MAX_MESSAGE = 500
 ENDED = "Your code ended or crashed the Python process (os._exit, a segmentation fault or similar)."

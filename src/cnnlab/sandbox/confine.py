@@ -16,9 +16,9 @@ import pyseccomp as seccomp
 from landlockpy import AccessFS, Ruleset
 
 import cnnlab
+from cnnlab.kit.files import MB
 from cnnlab.sandbox.policy import Policy
 
-MB = 2**20
 OPEN_FILES = 256
 FIRST_SANDBOX_UID = 60_000
 CLONE_THREAD = 0x10000

@@ -10,8 +10,8 @@ import psutil
 
 from cnnlab.course.settings import Limits
 from cnnlab.kit.checks import ProbeFailed
+from cnnlab.kit.files import MB
 
-MB = 2**20
 POLL_SECONDS = 0.05  # at first; a long job is looked at less often
 MAX_POLL_SECONDS = 0.25
 MAX_FILES = 10_000
