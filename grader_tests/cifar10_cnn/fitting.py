@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from cnnlab.judge.api import CheckFailed, HiddenTrial, array, check, close, show
 from cnnlab.kit.checks.plain import to_plain
-from cnnlab.kit.plots import HISTORY_KEYS
+from cnnlab.kit.history import HISTORY_KEYS
 
 from ..shared.epochs import CLASSES, PIXELS, Witness, draw_epoch
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from cnnlab.judge.api import HiddenTrial, array, check, close, number, show
-from cnnlab.kit.plots import HISTORY_KEYS
+from cnnlab.kit.history import HISTORY_KEYS
 
 from ..shared.files import check_png
 from .checkpoints import on_disk, require_keys

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.utils.data import DataLoader, TensorDataset
 
 from cnnlab.judge.api import HiddenTrial, TrainedModel, array, award_tiers, check, close, measure
+from cnnlab.kit.history import HISTORY_KEYS
 
 from ..shared.epochs import check_epochs
 from .assets import held_out
 from .drawing import CLASSES, SIDE
 
 MAX_PARAMETERS = 500_000
-HISTORY_KEYS = ("train_loss", "train_acc", "val_loss", "val_acc")
 # Names of autograd's steps, which are the same for modules and for functions.
 ACTIVATION = re.compile(
     "elu|silu|mish|tanh|sigmoid|swish|soft|clamp|threshold|maximum|where", re.IGNORECASE

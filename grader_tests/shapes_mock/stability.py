@@ -11,9 +11,9 @@ from torch.utils.data import DataLoader, TensorDataset
 
 from cnnlab.judge.api import CheckFailed, HiddenTrial, array, check, close
 from cnnlab.kit.data.images import ImageSet
+from cnnlab.kit.history import HISTORY_KEYS
 
 from ..shared.metrics import first_match
-from .baseline import HISTORY_KEYS
 from .drawing import CLASSES, SIDE
 
 Script = list[int]  # for each epoch, how many of the validation samples are right

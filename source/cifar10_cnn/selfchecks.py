@@ -13,8 +13,8 @@ from torch.utils.data import DataLoader, TensorDataset
 from cnnlab.kit.checks import Trial, array, check, close, number, show
 from cnnlab.kit.checks.saved_weights import weights_are_ready
 from cnnlab.kit.data.cache import DATASETS
+from cnnlab.kit.history import HISTORY_KEYS
 from cnnlab.kit.lab import Lab
-from cnnlab.kit.plots import HISTORY_KEYS
 
 Function = Callable[..., Any]
 CLASSES = DATASETS["cifar10"].classes

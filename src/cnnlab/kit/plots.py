@@ -13,10 +13,9 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from cnnlab.kit.errors import UserError
 from cnnlab.kit.files import replacing
+from cnnlab.kit.history import HISTORY_KEYS, History
 
-History = Mapping[str, Sequence[float]]
 SaveTo = str | Path | None
-HISTORY_KEYS = ("train_loss", "train_acc", "val_loss", "val_acc")
 
 
 def show_figure(figure: Figure, save_to: SaveTo = None) -> None:
