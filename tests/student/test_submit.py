@@ -140,19 +140,17 @@ def test_nbgrader_packs_nothing(student, monkeypatch, step):
 
 
 def test_an_answer_computed_from_a_variable_of_the_run_is_named(student, try_answers):
-    answer = (
-        "one = min(len(worked_network), 1)\ndef same_padding(k):\n    return (k - one) // 2, k // 2"
-    )
+    answer = "one = min(len(parameter), 1)\ndef same_padding(k):\n    return (k - one) // 2, k // 2"
     student.unzip().answer(same_padding_answer=answer).restart()
-    student.run("worked_network = [1]")
+    student.run("parameter = [1]")
     student.run_definitions()
     student.save()
     assert [problem.partition(", which")[0] for problem in student.submit()] == [
-        "`one` depends on `worked_network`",
-        "`same_padding` depends on `worked_network`",
+        "`one` depends on `parameter`",
+        "`same_padding` depends on `parameter`",
     ]
     graded = try_answers(ID, {"same_padding_answer": answer}, ["same_padding"])["same_padding"]
-    assert graded.score == 0 and "exists only while the notebook runs" in graded.message
+    assert graded.score is None and "exists only while the notebook runs" in graded.message
 
 
 @pytest.mark.parametrize("assignment", REPOSITORY.assignment_ids())
