@@ -135,9 +135,8 @@ def strays(course):
 
 
 @pytest.fixture
-def short_course(tmp_path_factory):
-    """With a short path, as the sandbox's socket will be below it."""
-    return mixed_class(init_course(tmp_path_factory.mktemp("k")), 30)
+def ungraded(course):
+    return mixed_class(course, 30)
 
 
 @pytest.fixture(scope="module")
@@ -149,10 +148,10 @@ def clean_run(tmp_path_factory):
 
 
 @pytest.mark.system
-def test_two_runs_at_once_and_any_number_of_jobs_give_the_same(short_course, clean_run):
-    runs = [start_grading(short_course, "--jobs", jobs) for jobs in ("3", "5")]
+def test_two_runs_at_once_and_any_number_of_jobs_give_the_same(ungraded, clean_run):
+    runs = [start_grading(ungraded, "--jobs", jobs) for jobs in ("3", "5")]
     assert [process.wait() for process in runs] == [0, 0]
-    assert (gradebook_scores(short_course), results(short_course)) == clean_run
+    assert (gradebook_scores(ungraded), results(ungraded)) == clean_run
 
 
 @pytest.mark.system
@@ -180,8 +179,8 @@ def test_a_students_folder_whose_name_is_not_utf_8_gets_a_message(course):
 @pytest.mark.parametrize(
     "kills", [pytest.param(3, marks=pytest.mark.system), pytest.param(20, marks=pytest.mark.slow)]
 )
-def test_a_killed_run_resumes(kills, short_course, clean_run):
-    course, moments, interrupted = short_course, random.Random(kills), 0
+def test_a_killed_run_resumes(kills, ungraded, clean_run):
+    course, moments, interrupted = ungraded, random.Random(kills), 0
     for number in range(kills):
         done = len(results(course))
         # Once all is graded, a forced run rewrites everything, and is killed doing so.

@@ -44,7 +44,8 @@ class Launcher:
             theirs.close()
             return ours
         connection = socket.socket(socket.AF_UNIX)
-        connection.connect(str(self.folder / "socket"))
+        with _address_in(self.folder) as address:
+            connection.connect(address)
         return connection
 
 
@@ -62,9 +63,19 @@ def warm_server(policy: Policy) -> Iterator[Launcher]:
         yield Launcher(policy, folder)
 
 
+@contextlib.contextmanager
+def _address_in(folder: Path) -> Iterator[str]:
+    """A socket's path may have only 107 bytes, which a cluster's TMPDIR alone can exceed."""
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        yield f"/proc/self/fd/{descriptor}/socket"
+    finally:
+        os.close(descriptor)
+
+
 def _start(policy: Policy, folder: Path) -> "subprocess.Popen[bytes]":
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(str(folder / "socket"))
+    with socket.socket(socket.AF_UNIX) as listener, _address_in(folder) as address:
+        listener.bind(address)
         listener.listen()
         arguments = [str(listener.fileno()), str(folder)]
         server = subprocess.Popen(
