@@ -11,7 +11,7 @@ import torch
 from benchmarks.conventional import small_cnn
 from cnnlab.grading.pool import default_jobs
 from cnnlab.kit.data.images import load
-from cnnlab.kit.speed import accelerate
+from cnnlab.kit.speed import reuse_freed_memory
 
 STUDENTS_A_CORE = 3
 
@@ -19,7 +19,7 @@ STUDENTS_A_CORE = 3
 def seconds_a_student(_: int) -> float:
     torch.set_num_threads(1)
     images = (load("cifar10", "test").images / 255).contiguous(memory_format=torch.channels_last)
-    accelerate(small_cnn(), images[:2])  # for its allocator settings, which the grader has too
+    reuse_freed_memory()  # as the grader does
     model = small_cnn().eval().to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     with torch.inference_mode():
         model(images[:32])

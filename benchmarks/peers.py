@@ -48,7 +48,7 @@ def nbgrader_scaled(
     return one + (four - one) / 3 * (size - 1)
 
 
-def cifar10(scratch: Path) -> None:
+def bare_forward(scratch: Path) -> None:
     start_table()
     ours = {size: grade(scratch / f"ours{size}", "cifar10_cnn", size) for size in (20, 50)}
     bare = forward.measure() * IMAGES_A_STUDENT / 10_000
@@ -60,11 +60,16 @@ def cifar10(scratch: Path) -> None:
             f"{seconds:.1f} s",
             cost,
         )
+
+
+def cifar10(scratch: Path) -> None:
+    start_table()
+    ours = grade(scratch / "ours", "cifar10_cnn", 50)
     weights = [COURSE.solution("cifar10_cnn") / "weights.pt"]
     theirs = nbgrader_scaled(scratch / "weights", CONVENTIONAL, ["load_and_test()"], weights, 50)
-    compare("The 50: nbgrader, given the weights", theirs, ours[50])
+    compare("Grade `cifar10_cnn`, 50: nbgrader, given the weights", theirs, ours)
     notebook = plain_nbgrader(scratch / "training", CONVENTIONAL, ["train_and_test()"], 1, [])
-    compare("The 50: nbgrader, training again", 50 * notebook, ours[50])
+    compare("The 50: nbgrader, training again", 50 * notebook, ours)
 
     graded = (scratch / "training/autograded/s0/plain/plain.ipynb").read_text()
     epochs, accuracy = map(float, re.findall(r"RESULT ([\d.]+) ([\d.]+)", graded)[0])

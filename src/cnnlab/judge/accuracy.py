@@ -32,7 +32,6 @@ def measure(t: HiddenTrial, model: TrainedModel) -> Measurement:
             case.measured = _measure(case, model)
         except (CheckFailed, NeedsReview) as outcome:
             case.measured = outcome
-        finally:
             case.sandbox.close()
     if isinstance(case.measured, Exception):
         raise case.measured

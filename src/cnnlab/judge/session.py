@@ -10,6 +10,7 @@ from cnnlab.judge.sandboxing import policy_for
 from cnnlab.judge.trial import run_on
 from cnnlab.kit.checks.trial import ProbeFailed, Request
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.speed import reuse_freed_memory
 from cnnlab.sandbox.client import Sandbox
 from cnnlab.sandbox.launcher import Launcher, warm_server
 from cnnlab.sandbox.model_probes import touch_device
@@ -17,6 +18,7 @@ from cnnlab.sandbox.policy import Confinement
 
 
 def new_grader(course: Course, assignment: str, launcher: Launcher) -> Grader:
+    reuse_freed_memory()  # each student is sent a copy of the test set
     if launcher.policy.device != "cpu":  # or a missing GPU would look like a student's error
         with closing(Sandbox(launcher)) as sandbox:
             try:

@@ -57,7 +57,7 @@ def accelerate(model: Model, example_batch: Tensor) -> Model:
     device = _device_of(model, example_batch)
     bf16 = has_fast_bf16(device)
     if device.type == "cpu":
-        _reuse_freed_memory()
+        reuse_freed_memory()
     if bf16 or device.type == "cpu":  # on a GPU, channels-last pays only in half precision
         use_channels_last(model, example_batch)
     if bf16 and isinstance(model.forward, _FastForward):
@@ -106,7 +106,7 @@ class _FastForward:
         return (output.float() if output.dtype == torch.bfloat16 else output).contiguous()
 
 
-def _reuse_freed_memory() -> None:
+def reuse_freed_memory() -> None:
     """Stop glibc from returning each step's feature maps to the system, only to fault them in."""
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)

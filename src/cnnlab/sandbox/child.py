@@ -19,7 +19,7 @@ def serve(connection: socket.socket, policy: Policy) -> NoReturn:
     """The first message names the scratch folder; the answer to it is this process's id."""
     try:
         orders = connection.makefile("rb")
-        scratch = Path(os.fsdecode(_receive(orders)))
+        scratch = pickle.load(orders)
         tempfile.tempdir = str(scratch)
         os.environ.update(HOME=str(scratch), TMPDIR=str(scratch), MPLCONFIGDIR=str(scratch))
         try:
@@ -34,13 +34,13 @@ def serve(connection: socket.socket, policy: Policy) -> NoReturn:
             for descriptor in (0, 1, 2):
                 os.dup2(nowhere.fileno(), descriptor)
         _reply(connection, {"pid": os.getpid()})
-        while True:
-            _answer(connection, _receive(orders), policy, scratch)
+        while orders.peek(1):
+            _answer(connection, orders, policy, scratch)
     finally:
         os._exit(0)
 
 
-def _answer(connection: socket.socket, order: bytes, policy: Policy, scratch: Path) -> None:
+def _answer(connection: socket.socket, orders: BinaryIO, policy: Policy, scratch: Path) -> None:
     def stop_printing() -> None:
         message = f"Your code printed more than {policy.limits.output_mb} MB."
         _reply(connection, {"error": message, "kind": "output"})
@@ -49,7 +49,7 @@ def _answer(connection: socket.socket, order: bytes, policy: Policy, scratch: Pa
     sys.stdout = sys.stderr = shims.CountedOutput(policy.limits.output_mb * 2**20, stop_printing)
     try:
         enter_empty_folder(scratch, policy.assets)
-        payload = wire.encode({"value": execute(pickle.loads(order), policy.device)})
+        payload = wire.encode({"value": execute(pickle.load(orders), policy.device)})
     except BaseException as error:
         failure = explain(error)
         payload = wire.encode({"error": str(failure), "kind": failure.kind})
@@ -64,11 +64,6 @@ def enter_empty_folder(scratch: Path, assets: Path) -> None:
     for asset in assets.iterdir():
         (folder / asset.name).symlink_to(asset)
     os.chdir(folder)
-
-
-def _receive(stream: BinaryIO) -> bytes:
-    (size,) = wire.LENGTH.unpack(stream.read(wire.LENGTH.size))
-    return stream.read(size)
 
 
 def _reply(connection: socket.socket, message: dict[str, Any]) -> None:

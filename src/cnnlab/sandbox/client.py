@@ -1,7 +1,6 @@
 """The grader's end of a sandbox. Whatever happens inside comes out as data or `ProbeFailed`."""
 
 import contextlib
-import os
 import select
 import socket
 import tempfile
@@ -32,7 +31,7 @@ class Sandbox:
         self._cleanup = contextlib.ExitStack()
 
     def run(self, order: wire.Order, seconds: float | None = None, reply_mb: int = 0) -> Any:
-        message = wire.framed(cloudpickle.dumps(order))
+        message = cloudpickle.dumps(order)
         try:
             return self._run(message, seconds, reply_mb)
         except ProbeFailed as failure:
@@ -73,7 +72,7 @@ class Sandbox:
             folder = Path(self._cleanup.enter_context(scratch))
             connection = self._cleanup.enter_context(self.launcher.connect())
             connection.setblocking(False)
-            greeting = _exchange(connection, wire.framed(os.fsencode(folder)), 1, None)
+            greeting = _exchange(connection, cloudpickle.dumps(folder), 1, None)
             if "error" in greeting:
                 raise OSError(greeting["error"])
             watchdog = Watchdog(greeting["pid"], folder, self.limits)

@@ -79,6 +79,10 @@ def predict(
     if lab.device.type != "cpu":
         return logits_for(model, eval_transform, pixels, lab.device, GPU_BATCH).argmax(1)
     use_channels_last(model, eval_transform(pixels[:2].float() / 255))
+    if "forward" in vars(model):  # that worked, so spare each batch the turning of the filters
+        for layer in model.modules():
+            if isinstance(layer, nn.Conv2d):
+                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return logits_for(model, eval_transform, pixels, lab.device).argmax(1)
 
 
