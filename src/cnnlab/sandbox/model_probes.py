@@ -82,7 +82,7 @@ def predict(
     if "forward" in vars(model):  # that worked, so spare each batch the turning of the filters
         for layer in model.modules():
             if isinstance(layer, nn.Conv2d):
-                layer.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+                layer.to(memory_format=torch.channels_last)
     return logits_for(model, eval_transform, pixels, lab.device).argmax(1)
 
 
