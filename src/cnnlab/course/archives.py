@@ -13,6 +13,7 @@ from pathlib import Path
 from cnnlab.course.digests import is_litter
 from cnnlab.course.settings import Limits
 from cnnlab.kit.errors import UserError
+from cnnlab.kit.files import MB
 
 MAX_NESTING = 3  # zips inside the zip
 MAX_FOLDERS = 32  # in one path
@@ -128,7 +129,7 @@ class _Unpacker:
     def _count(self, size: int = 0, entries: int = 0) -> None:
         self.size += size
         self.entries += entries
-        if self.size > self.limits.archive_mb * 2**20:
+        if self.size > self.limits.archive_mb * MB:
             raise TooLarge(f"{self.name} unpacks to more than {self.limits.archive_mb:,} MB.")
         if self.entries > self.limits.archive_entries:
             raise TooLarge(f"{self.name} holds more than {self.limits.archive_entries:,} files.")

@@ -22,7 +22,7 @@ from cnnlab.course.digests import plain_files
 from cnnlab.course.layout import Course
 from cnnlab.course.results import Graded
 from cnnlab.kit.errors import UserError
-from cnnlab.kit.files import write_atomically
+from cnnlab.kit.files import MB, write_atomically
 from cnnlab.sandbox.policy import Confinement, require_confinement
 
 if TYPE_CHECKING:
@@ -148,7 +148,7 @@ def _require_private(address: str) -> None:
 def _files_of(course: Course, student: str, assignment: str) -> Files:
     folder, limits = course.submitted(student, assignment), course.settings.limits
     paths = list(itertools.islice(plain_files(folder), limits.archive_entries + 1))
-    too_large = sum(path.stat().st_size for path in paths) > limits.archive_mb * 2**20
+    too_large = sum(path.stat().st_size for path in paths) > limits.archive_mb * MB
     return {
         path.relative_to(folder).as_posix(): path.stat().st_size if too_large else path.read_bytes()
         for path in paths

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, NoReturn
 
 from cnnlab.kit.checks.probing import explain
+from cnnlab.kit.files import MB
 from cnnlab.sandbox import shims, wire
 from cnnlab.sandbox.execute import execute
 from cnnlab.sandbox.policy import Policy
@@ -46,7 +47,7 @@ def _answer(connection: socket.socket, orders: BinaryIO, policy: Policy, scratch
         _reply(connection, {"error": message, "kind": "output"})
         os._exit(0)  # an exception could be swallowed by a bare `except:`
 
-    sys.stdout = sys.stderr = shims.CountedOutput(policy.limits.output_mb * 2**20, stop_printing)
+    sys.stdout = sys.stderr = shims.CountedOutput(policy.limits.output_mb * MB, stop_printing)
     try:
         enter_empty_folder(scratch, policy.assets)
         payload = wire.encode({"value": execute(pickle.load(orders), policy.device)})

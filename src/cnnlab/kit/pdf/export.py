@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cnnlab.kit.errors import UserError
-from cnnlab.kit.files import write_atomically
+from cnnlab.kit.files import MB, write_atomically
 from cnnlab.kit.pdf.document import build_document, elements
 from cnnlab.kit.pdf.images import Images
 from cnnlab.kit.pdf.nodes import Element
@@ -60,7 +60,7 @@ def render_pdf(
 
 def _read(notebook: Path) -> dict[str, Any]:
     try:
-        if notebook.stat().st_size > MAX_NOTEBOOK_MB * 2**20:
+        if notebook.stat().st_size > MAX_NOTEBOOK_MB * MB:
             raise UserError(
                 f"{notebook.name} is larger than {MAX_NOTEBOOK_MB} MB. Clear some of its outputs."
             )

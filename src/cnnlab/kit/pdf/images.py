@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import unquote, unquote_to_bytes
 from xml.etree import ElementTree
 
+from cnnlab.kit.files import MB
 from cnnlab.kit.pdf.fields import as_dict, as_text
 from cnnlab.kit.pdf.nodes import Element, element, gap
 
@@ -49,7 +50,7 @@ class Images:
             return gap(f"Image not shown, {error}: output")
 
     def _load(self, address: str, attachments: dict[str, Any]) -> bytes:
-        if self._bytes > MAX_TOTAL_MB * 2**20:
+        if self._bytes > MAX_TOTAL_MB * MB:
             raise ValueError(f"the images exceed {MAX_TOTAL_MB} MB in all")
         scheme, colon, rest = address.partition(":")
         if scheme == "attachment":
@@ -71,7 +72,7 @@ class Images:
             raise ValueError("it is outside the notebook's folder")
         if not path.is_file():
             raise ValueError("the file is missing")
-        if path.stat().st_size > MAX_FILE_MB * 2**20:
+        if path.stat().st_size > MAX_FILE_MB * MB:
             raise ValueError(f"it is larger than {MAX_FILE_MB} MB")
         return path.read_bytes()
 
